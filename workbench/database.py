@@ -1,0 +1,91 @@
+"""DuckDB files, opened and created the same way for the record and the replica."""
+
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import polars as pl
+from duckdb import DuckDBPyConnection
+
+from workbench import schema
+
+Parameters = Sequence[Any] | Mapping[str, Any]
+
+# A checkpoint may rewrite a table's last row group, which at DuckDB's default size holds 250 MB of vectors.
+ROW_GROUP_SIZE = 16_384
+# Writes stream, so a larger buffer pool would only keep pages that nobody reads again.
+WRITE_MEMORY = "1GB"
+_DAMAGE_SIGNS = ("not a valid DuckDB", "Corrupt", "corrupt", "checksum", "Could not read enough bytes", "replaying WAL")
+
+
+def connect(scratch: Path, *, writing: bool) -> DuckDBPyConnection:
+    """An empty in-memory database to attach files to. It spills into `scratch` and never downloads an extension."""
+    settings: dict[str, Any] = {"autoinstall_known_extensions": False, "temp_directory": str(scratch)}
+    connection = duckdb.connect(config=settings | ({"memory_limit": WRITE_MEMORY} if writing else {}))
+    connection.execute("SET enable_progress_bar = false")
+    return connection
+
+
+def attach(connection: DuckDBPyConnection, path: Path, name: str, *, writing: bool) -> None:
+    """Attach a file and make it the one in use. What is written stays readable by DuckDB 1.x."""
+    options = f"STORAGE_VERSION 'v1.0.0', ROW_GROUP_SIZE {ROW_GROUP_SIZE}" if writing else "READ_ONLY"
+    connection.execute(f"ATTACH {schema.literal(path)} AS {name} (TYPE duckdb, {options}); USE {name}")
+
+
+@contextmanager
+def creating(path: Path, scratch: Path, workspace_id: str) -> Iterator[DuckDBPyConnection]:
+    """Build a file with the whole schema in `scratch`, then rename it: a kill leaves no half-made database."""
+    scratch.mkdir(parents=True, exist_ok=True)
+    draft = scratch / path.name
+    for leftover in (draft, _log(draft)):
+        leftover.unlink(missing_ok=True)
+    with closing(connect(scratch, writing=True)) as connection:
+        attach(connection, draft, "draft", writing=True)
+        connection.begin()
+        schema.install(connection, schema.definitions())
+        connection.execute(
+            "INSERT INTO workbench_format VALUES (?, ?, ?)", [schema.FORMAT, workspace_id, schema.version()]
+        )
+        connection.commit()
+        yield connection
+        connection.execute("CHECKPOINT draft")
+    if path.exists():
+        set_aside(path)
+    _log(path).unlink(missing_ok=True)
+    draft.replace(path)
+
+
+def set_aside(path: Path) -> Path:
+    """Rename a file that can't be used, with its log, and keep it."""
+    aside = path.with_name(f"{path.name}.aside-{time.time_ns()}")
+    path.rename(aside)
+    if _log(path).exists():
+        _log(path).rename(_log(aside))
+    return aside
+
+
+def is_damage(error: duckdb.Error) -> bool:
+    if isinstance(error, duckdb.SerializationException):
+        return True
+    from_storage = isinstance(error, duckdb.IOException | duckdb.FatalException) or "Corruption Error" in str(error)
+    return from_storage and any(sign in str(error) for sign in _DAMAGE_SIGNS)
+
+
+def frame(connection: DuckDBPyConnection, query: str, parameters: Parameters = ()) -> pl.DataFrame:
+    """A query's whole result. Sums of integers, which DuckDB widens to 128 bits, come back as integers."""
+    relation = connection.sql(query, params=parameters or None)
+    wide = [name for name, kind in zip(relation.columns, relation.types, strict=True) if str(kind) == "HUGEINT"]
+    rows: pl.DataFrame = relation.pl()
+    return rows.with_columns(pl.col(name).cast(pl.Int64) for name in wide) if wide else rows
+
+
+def _log(path: Path) -> Path:
+    return path.with_name(path.name + ".wal")
+
+
+def message(error: duckdb.Error) -> str:
+    """DuckDB's explanation, without its echo of the query."""
+    return str(error).split("\n\nLINE ")[0].removeprefix("Invalid Input Error: ").strip()

@@ -1,0 +1,101 @@
+"""Data sets in the record: their images, revisions and skipped files."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import polars as pl
+
+from workbench import digests, schema, splits
+from workbench.errors import WorkbenchError, unknown
+from workbench.store import Reader, Store
+
+log = logging.getLogger("workbench")
+
+
+@dataclass(frozen=True)
+class Dataset:
+    name: str
+    source: str
+    revision: int
+    classes: list[str]
+    mirrorable: bool
+    content_hash: str
+    source_stamp: str
+
+
+@dataclass(frozen=True)
+class Contents:
+    """What a source holds now."""
+
+    source: str
+    stamp: str  # changes whenever the source may have
+    classes: list[str]
+    mirrorable: bool
+    images: pl.DataFrame  # image_id, image_hash, split, label, group, file, file_row, file_stamp
+    skipped: pl.DataFrame  # image_id, reason
+
+
+def find(reader: Reader, name: str) -> Dataset | None:
+    row = reader.row("SELECT dataset AS name, * EXCLUDE (dataset) FROM datasets WHERE dataset = ?", [name])
+    return Dataset(**row) if row else None
+
+
+def get(reader: Reader, name: str) -> Dataset:
+    if dataset := find(reader, name):
+        return dataset
+    raise unknown("data set", name, reader.column("SELECT dataset FROM datasets"), "`workbench add SOURCE` adds one.")
+
+
+def images(reader: Reader, name: str, wanted: Sequence[str] = splits.SPLITS, *, labelled: bool = False) -> pl.DataFrame:
+    """The rows of `images` in the wanted splits, in the source's order."""
+    for split in wanted:
+        if split not in splits.SPLITS:
+            raise unknown("split", split, splits.SPLITS)
+    return reader.sql(
+        """SELECT image_id, image_hash, split, label, unit, file, file_row FROM images
+           WHERE dataset = ? AND list_contains(?, split) AND (label IS NOT NULL OR NOT ?)
+           ORDER BY position""",
+        [name, list(wanted), labelled],
+    )
+
+
+def register(store: Store, name: str, contents: Contents) -> Dataset:
+    """Store what a source holds, as a new revision if any image, label or split changed."""
+    with store.write() as transaction:
+        before = find(transaction, name)
+        remembered = transaction.sql("SELECT image_hash, split FROM assigned_splits WHERE dataset = ?", [name])
+        rows, assigned, note = splits.assign(contents.images, remembered)
+        content_hash = digests.of_values(
+            contents.classes, digests.of_rows(rows.select("image_id", "image_hash", "split", "label", "unit"))
+        )
+        revision = before.revision + (content_hash != before.content_hash) if before else 1
+        dataset = Dataset(
+            name, contents.source, revision, contents.classes, contents.mirrorable, content_hash, contents.stamp
+        )
+        row = pl.DataFrame([vars(dataset)], schema_overrides={"classes": pl.List(pl.String)}).drop("name")
+        transaction.replace("datasets", row, dataset=name)
+        stored = [column for column in schema.tables()["images"].columns if column != "dataset"]
+        transaction.replace("images", rows.with_row_index("position").select(stored), dataset=name)
+        transaction.replace("skipped_images", contents.skipped, dataset=name)
+        transaction.insert("assigned_splits", assigned.with_columns(dataset=pl.lit(name)))
+    if note and dataset.classes and (not before or revision != before.revision):
+        log.info(note)
+    return dataset
+
+
+def skip(store: Store, reasons: dict[str, str]) -> None:
+    """Move images that turned out not to decode, given by hash, to `skipped_images` in every data set."""
+    where = "image_hash IN (SELECT unnest(?))"
+    with store.write() as transaction:
+        rows = transaction.sql(f"SELECT dataset, image_id, image_hash FROM images WHERE {where}", [list(reasons)])
+        reason = pl.col("image_hash").replace(reasons)
+        transaction.insert("skipped_images", rows.select("dataset", "image_id", reason=reason))
+        transaction.delete("images", where, [list(reasons)])
+    for image_id, why in rows.select("image_id", reason).unique(maintain_order=True).head(5).iter_rows():
+        log.warning(f"Skipped {image_id!r}: {why}. It is listed in skipped_images.")
+
+
+def require_mirrorable(dataset: Dataset) -> None:
+    if not dataset.mirrorable:
+        raise WorkbenchError(f"A mirror image of {dataset.name!r} is not of the same class. Leave out --mirror.")
