@@ -1,0 +1,1 @@
+"""Images in, vectors out: sources, decoding, encoders and extraction."""

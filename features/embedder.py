@@ -1,0 +1,81 @@
+"""Pixels to unit vectors, on one device."""
+
+import logging
+from functools import cache
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from features import towers
+from features.encoders import Encoder
+from workbench.arrays import Floats, Pixels
+from workbench.errors import WorkbenchError
+
+log = logging.getLogger("workbench")
+
+
+class Embedder:
+    def __init__(self, encoder: Encoder, device: torch.device) -> None:
+        self.encoder, self.device = encoder, device
+        self.tower, self.dtype = towers.image_tower(encoder, device)
+        mean, std = (torch.tensor(v, device=device) for v in (encoder.preprocessing.mean, encoder.preprocessing.std))
+        self.scale, self.shift = 1 / (255 * std), -mean / std
+        # On a CPU, small batches keep the activations in cache.
+        self.batch_size = {"cuda": 512, "cpu": 16 if "B-32" in encoder.architecture else 8}.get(device.type, 64)
+
+    @torch.inference_mode()
+    def __call__(self, pixels: Pixels, *, mirrored: bool = False) -> Floats:
+        """Vectors (n, d) for pixels (n, side, side, 3), which stay bytes until they are on the device."""
+        parts: list[Tensor] = []
+        done = 0
+        while done < len(pixels):
+            try:
+                parts.append(self._embed(torch.from_numpy(pixels[done : done + self.batch_size]), mirrored))
+                done += len(parts[-1])
+            except torch.OutOfMemoryError as error:
+                if self.batch_size == 1:
+                    raise WorkbenchError(
+                        f"The {self.device.type} device has no memory for even one image. "
+                        "Free some, or set WORKBENCH_DEVICE=cpu."
+                    ) from error
+                self.batch_size //= 2
+                log.info(f"The device ran out of memory. Going on with batches of {self.batch_size}.")
+        vectors = torch.cat(parts).cpu()
+        if not vectors.isfinite().all():
+            raise WorkbenchError(f"{self.encoder.name} gave NaN, which half precision can cause. Try --exact.")
+        return vectors.numpy()
+
+    def _embed(self, pixels: Tensor, mirrored: bool) -> Tensor:
+        pixels = pixels.to(self.device, non_blocking=True)
+        pixels = enlarge(pixels.flip(2) if mirrored else pixels, self.encoder.preprocessing.size)
+        side = pixels.shape[2]
+        # Whole rows at a time: a last dimension of 3 would keep the arithmetic from being vectorised.
+        rows = torch.addcmul(self.shift.repeat(side), pixels.flatten(2), self.scale.repeat(side)).to(self.dtype)
+        with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+            vectors = self.tower(rows.unflatten(2, (side, 3)).permute(0, 3, 1, 2))
+        return functional.normalize(vectors.float(), dim=1)
+
+
+def enlarge(pixels: Tensor, size: int) -> Tensor:
+    """Pillow's bicubic resize of squares (n, side, side, 3): across, then down, rounding to bytes after each."""
+    if pixels.shape[1] == size:
+        return pixels
+    if pixels.device.type == "cpu":  # torch has Pillow's own integer method, but for the CPU only
+        planes = functional.interpolate(pixels.permute(0, 3, 1, 2), (size, size), mode="bicubic", antialias=True)
+        return planes.permute(0, 2, 3, 1)
+    return enlarge_by_products(pixels, size)
+
+
+def enlarge_by_products(pixels: Tensor, size: int) -> Tensor:
+    n, side = pixels.shape[:2]
+    taps = _bicubic_taps(side, size, pixels.device)
+    wide = (pixels.transpose(2, 3).float() @ taps.T).round_().clamp_(0, 255).transpose(2, 3)
+    return (taps @ wide.reshape(n, side, -1)).round_().clamp_(0, 255).view(n, size, size, 3)
+
+
+@cache
+def _bicubic_taps(side: int, size: int, device: torch.device) -> Tensor:
+    """(size, side): the weight of each old pixel in each new one."""
+    identity = torch.eye(side)[None, None]
+    return functional.interpolate(identity, (size, side), mode="bicubic", antialias=True)[0, 0].to(device)

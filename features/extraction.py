@@ -1,0 +1,100 @@
+"""Decoding in parallel, ahead of the encoder, with only a few batches in memory."""
+
+from collections import deque
+from collections.abc import Iterator
+from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
+from contextlib import closing
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from itertools import islice
+from typing import TYPE_CHECKING
+
+import loky
+import numpy as np
+import polars as pl
+
+from features import reading
+from features.encoders import Encoder
+from features.preprocessing import Batch, Preprocessing, prepare
+from workbench.arrays import Floats
+
+if TYPE_CHECKING:
+    from features.embedder import Embedder
+
+PROCESSES_FROM = 2_000  # images. Fewer are decoded before processes would have started
+
+
+@dataclass(frozen=True)
+class Extracted:
+    """The vectors (views, images, d) of the images that decoded, and the reason for each of the others, by hash."""
+
+    hashes: list[str]
+    vectors: Floats
+    undecodable: dict[str, str]
+    unavailable: dict[str, str]
+
+    def __len__(self) -> int:
+        return len(self.hashes) + len(self.undecodable) + len(self.unavailable)
+
+
+@lru_cache(maxsize=1)
+def load(encoder: Encoder) -> "Embedder":
+    """The encoder on the best device. The last one used stays loaded."""
+    from features.embedder import Embedder
+    from workbench.devices import best_device
+
+    return Embedder(encoder, best_device())
+
+
+def extract(encoder: Encoder, images: pl.DataFrame, views: tuple[bool, ...] = (False,)) -> Iterator[Extracted]:
+    """Embed the rows (image_hash, file, file_row), in order. Each image is decoded once for all its views."""
+    from workbench.devices import best_device
+
+    on_cpu = best_device().type == "cpu"
+    with closing(Decoding(images, encoder.preprocessing, 32 if on_cpu else 256, overlap=not on_cpu)) as batches:
+        embedder = load(encoder)
+        for batch in batches:
+            vectors = [embedder(batch.pixels, mirrored=view) for view in views] if batch.hashes else []
+            yield Extracted(batch.hashes, np.array(vectors), batch.undecodable, batch.unavailable)
+
+
+class Decoding:
+    """Batches of pixels for the rows (image_hash, file, file_row), in order.
+
+    With `overlap`, decoding starts at once and goes on while the model loads and computes. Without it, each round of
+    batches is decoded on all cores while the model waits: on the same cores they would only slow each other.
+    """
+
+    def __init__(self, images: pl.DataFrame, recipe: Preprocessing, batch_size: int, *, overlap: bool) -> None:
+        self.workers = max(1, min(loky.cpu_count() - overlap, 16))
+        self.overlap = overlap
+        self.pool: Executor = (
+            loky.get_reusable_executor(self.workers, timeout=30)
+            if overlap and len(images) >= PROCESSES_FROM
+            else ThreadPoolExecutor(self.workers)
+        )
+        items = zip(images["image_hash"], reading.fetch(images.select("file", "file_row").iter_rows()), strict=True)
+        size = max(1, min(batch_size, -(-len(images) // self.workers)))
+        self.jobs = (partial(prepare, batch, recipe) for batch in iter(lambda: list(islice(items, size)), []))
+        self.pending: deque[Future[Batch]] = deque()
+        self._submit(2 * self.workers if overlap else 0)
+
+    def __iter__(self) -> Iterator[Batch]:
+        while True:
+            if self.overlap:
+                self._submit(1)
+            elif not self.pending:
+                self._submit(self.workers)
+                wait(self.pending)
+            if not self.pending:
+                return
+            yield self.pending.popleft().result()
+
+    def close(self) -> None:
+        for future in self.pending:
+            future.cancel()
+        if isinstance(self.pool, ThreadPoolExecutor):
+            self.pool.shutdown()
+
+    def _submit(self, count: int) -> None:
+        self.pending.extend(self.pool.submit(job) for job in islice(self.jobs, count))

@@ -1,0 +1,121 @@
+"""Getting an image's bytes from where it lives: a file of its own, or a row of a Parquet or Arrow file."""
+
+from collections.abc import Iterable, Iterator
+from functools import cache
+from io import BytesIO
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from workbench import digests, limits
+
+DIGITS = "scikit-learn:digits"  # stands in the `file` column for the built-in images
+ROWS_PER_READ = 64
+
+Location = tuple[str, int | None]  # the `file` and `file_row` columns of `images`
+
+
+class Unavailable(Exception):
+    """The bytes can't be had. The message is the reason."""
+
+
+# A plain file is left for `read`, so that whoever decodes it also reads it.
+Handle = bytes | Path | Unavailable
+
+
+def fetch(locations: Iterable[Location]) -> Iterator[Handle]:
+    """A handle for each location. Tables are streamed, which is fastest with their rows in order."""
+    for file, run in groupby(locations, key=lambda location: location[0]):
+        rows = [row for _, row in run]
+        if rows[0] is None:
+            yield from [Path(file)] * len(rows)
+            continue
+        done = 0
+        try:
+            for cell in _cells(file, [row for row in rows if row is not None]):
+                done += 1
+                yield _handle(cell, Path(file).parent)
+        except (OSError, ValueError, IndexError) as error:
+            yield from [Unavailable(f"{file} can't be read ({error})")] * (len(rows) - done)
+
+
+def read(handle: Handle, image_hash: str | None = None) -> bytes:
+    """The bytes behind a handle, checked against `image_hash` if it is given."""
+    if isinstance(handle, Unavailable):
+        raise Unavailable(*handle.args)
+    try:
+        if isinstance(handle, Path) and handle.stat().st_size > limits.IMAGE_BYTES:
+            raise Unavailable(f"larger than the limit of {limits.IMAGE_BYTES >> 20} MiB")
+        data = handle.read_bytes() if isinstance(handle, Path) else handle
+    except OSError as error:
+        raise Unavailable(f"can't be read ({error.strerror})") from error
+    if image_hash and digests.of_bytes(data) != image_hash:
+        raise Unavailable("changed since it was added")
+    return data
+
+
+def image_column(schema: Any) -> str | None:
+    """The first column of an Arrow schema that holds images: the hub's {bytes, path} structs, or plain bytes."""
+    structs = [f.name for f in schema if str(f.type).startswith("struct") and f.type.get_field_index("bytes") >= 0]
+    return next(iter(structs + [f.name for f in schema if "binary" in str(f.type) and not f.type.num_fields]), None)
+
+
+def arrow_table(file: str) -> Any:
+    """A file of the `datasets` cache, memory-mapped."""
+    import pyarrow as pa
+
+    return pa.ipc.open_stream(pa.memory_map(file)).read_all()
+
+
+def _handle(cell: dict[str, Any] | bytes | None, folder: Path) -> Handle:
+    if isinstance(cell, dict):
+        cell = cell["bytes"] or (cell.get("path") and folder / cell["path"])
+    return cell if isinstance(cell, bytes | Path) else Unavailable("the row holds no image")
+
+
+def _cells(file: str, rows: list[int]) -> Iterator[Any]:
+    if file == DIGITS:
+        yield from (digits()[0][row] for row in rows)
+    elif file.endswith(".arrow"):
+        table = arrow_table(file)
+        column = table[image_column(table.schema)]
+        yield from (column[row].as_py() for row in rows)
+    else:
+        yield from _parquet_cells(file, rows)
+
+
+def _parquet_cells(file: str, rows: list[int]) -> Iterator[Any]:
+    import pyarrow.parquet as pq
+
+    # Buffered reading keeps a page in memory, where a row group may hold gigabytes.
+    with pq.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False) as parquet:
+        columns = [image_column(parquet.schema_arrow)]
+        starts = np.cumsum([0] + [parquet.metadata.row_group(i).num_rows for i in range(parquet.num_row_groups)])
+        batches: Iterator[Any] = iter(())
+        cells: list[Any] = []
+        first = group_end = 0
+        for row in rows:
+            if not first <= row < group_end:
+                group = int(np.searchsorted(starts, row, side="right")) - 1
+                first, group_end, cells = int(starts[group]), int(starts[group + 1]), []
+                batches = parquet.iter_batches(ROWS_PER_READ, [group], columns, use_threads=False)
+            while row >= first + len(cells):
+                first += len(cells)
+                cells = next(batches).column(0).to_pylist()
+            yield cells[row - first]
+
+
+@cache
+def digits() -> tuple[list[bytes], list[str]]:
+    """scikit-learn's digits as image files, and their labels. BMP has no compressor that could change a hash."""
+    from PIL import Image
+    from sklearn.datasets import load_digits
+
+    loaded = load_digits()
+    files = []
+    for levels in loaded.images:  # 0 to 16
+        Image.fromarray((levels * 255 / 16).round().astype(np.uint8)).save(file := BytesIO(), "BMP")
+        files.append(file.getvalue())
+    return files, [str(label) for label in loaded.target]

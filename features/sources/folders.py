@@ -1,0 +1,103 @@
+"""A folder of class folders, with or without split folders above them."""
+
+import logging
+import os
+from pathlib import Path, PurePosixPath
+
+import polars as pl
+
+from features.decoding import EXTENSIONS
+from features.sources.listing import SPLIT_NAMES, Listing, Source, canonical, entries, file_stamp, in_natural_order
+from workbench import digests
+from workbench.errors import WorkbenchError, examples
+
+log = logging.getLogger("workbench")
+CLUTTER = frozenset({"__macosx", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin", "__pycache__"})
+UNLABELLED = frozenset({"unlabelled", "unlabeled"})
+
+
+def walk(root: Path) -> list[str]:
+    """Every file below `root` as a relative path with `/`, without hidden files and the clutter of other programs."""
+    files: list[str] = []
+
+    def visit(folder: Path, prefix: str, above: frozenset[Path]) -> None:
+        if (real := folder.resolve()) in above:  # a link back to a parent
+            return
+        try:
+            children = list(os.scandir(folder))
+        except OSError as error:
+            raise WorkbenchError(f"Can't list {folder}: {error.strerror}.") from error
+        for child in children:
+            if child.name.startswith(".") or child.name.casefold() in CLUTTER:
+                continue
+            if child.is_dir():
+                visit(Path(child.path), f"{prefix}{child.name}/", above | {real})
+            elif child.is_file() or child.is_symlink():
+                files.append(prefix + child.name)
+
+    visit(root, "", frozenset())
+    return sorted(files)
+
+
+def is_image(file: str) -> bool:
+    return file[file.rfind(".") :].lower() in EXTENSIONS
+
+
+def from_files(root: Path, files: list[str]) -> Source:
+    images = [file for file in files if is_image(file)]
+    if not images:
+        raise WorkbenchError(f"There are no images in {root}. Put each class's images in a folder named after it.")
+    stamps = [file_stamp(root / file) for file in images]
+    others = [file for file in files if not is_image(file)]
+    stamp = digests.of_values(str(root), images, stamps)
+    return Source(str(root), canonical(root.name), stamp, lambda: _listing(root, images, stamps, others))
+
+
+def _listing(root: Path, files: list[str], stamps: list[str], others: list[str]) -> Listing:
+    if others:
+        log.info(f"Ignored {len(others):,} files that aren't images: {examples(others)}.")
+    ids = [canonical(file) for file in files]
+    places = _splits_and_labels({PurePosixPath(image_id).parent.parts for image_id in ids})
+    rows, skipped, seen = [], [], set()
+    for image_id, file, stamp in zip(ids, files, stamps, strict=True):
+        if file != file.encode(errors="replace").decode():
+            skipped.append((image_id, "the name is not valid UTF-8: rename the file"))
+        elif image_id in seen:
+            skipped.append((image_id, "another file has this name in another Unicode form: rename one"))
+        else:
+            seen.add(image_id)
+            rows.append((image_id, *places[PurePosixPath(image_id).parent.parts], str(root / file), stamp))
+    columns = dict.fromkeys(("image_id", "split", "label", "file", "file_stamp"), pl.String)
+    found = entries(pl.DataFrame(rows, columns, orient="row")).sort("image_id")
+    return Listing(found, in_natural_order(found["label"].drop_nulls().unique()), skipped)
+
+
+def _splits_and_labels(folders: set[tuple[str, ...]]) -> dict[tuple[str, ...], tuple[str | None, str | None]]:
+    """The split and the class of each folder that holds images. The class is the first folder below the split."""
+
+    def named(depth: int) -> set[str]:
+        return {f[depth] for f in folders if len(f) > depth and f[depth].casefold() not in UNLABELLED}
+
+    def has_subfolders(depth: int, names: set[str]) -> bool:
+        return any(len(f) > depth + 1 and f[depth] in names for f in folders)
+
+    # An unpacked archive often wraps everything in one folder.
+    depth = 0
+    while len(top := named(depth)) == 1 and has_subfolders(depth, top) and min(top).casefold() not in SPLIT_NAMES:
+        depth += 1
+    split_folders = {name for name in top if name.casefold() in SPLIT_NAMES}
+    # A class called "train" or "test" has other classes beside it. Splits hold class folders of their own.
+    by_split = has_subfolders(depth, split_folders) and (split_folders == top or len(split_folders) > 1)
+    if by_split and (strays := sorted(top - split_folders)):
+        raise WorkbenchError(
+            f"Beside the split folders {examples(sorted(split_folders))} there are images in {examples(strays)}. "
+            "Move those into a split, into a folder called 'unlabelled', or out of the source."
+        )
+
+    places = {}
+    for folder in folders:
+        below = () if any(part.casefold() in UNLABELLED for part in folder[:depth]) else folder[depth:]
+        split = SPLIT_NAMES.get(below[0].casefold()) if by_split and below else None
+        below = below[1:] if split else below
+        places[folder] = split, below[0] if below and below[0].casefold() not in UNLABELLED else None
+    return places

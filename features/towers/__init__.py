@@ -1,0 +1,32 @@
+"""The networks that turn pixels and texts into vectors. Importing this imports torch."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from features.encoders import Encoder
+from features.towers import plain, resnet, transformer
+from features.towers.checkpoint import Checkpoint
+from features.towers.layers import Layers
+from workbench.devices import fast_dtype
+
+Tower = Callable[[Tensor], Tensor]
+_TUNED = {"clip": transformer.clip_image, "dinov2": transformer.dinov2, "resnet": resnet.resnet}
+
+
+def image_tower(encoder: Encoder, device: torch.device) -> tuple[Tower, torch.dtype]:
+    """A function from normalised images (n, 3, size, size) to vectors (n, d), and the type that it takes."""
+    dtype = torch.float32 if encoder.preprocessing.exact else fast_dtype(device)
+    if encoder.family not in _TUNED:
+        return plain.image_tower(encoder, device, dtype), torch.float32
+    checkpoint = Checkpoint(encoder.weights.path())
+    return _TUNED[encoder.family](checkpoint, Layers(device, dtype), encoder.preprocessing.size), dtype
+
+
+def text_tower(encoder: Encoder, device: torch.device) -> Tower:
+    """A function from token numbers (n, context) to vectors (n, d), in float32."""
+    if encoder.family == "clip":
+        return transformer.clip_text(Checkpoint(encoder.weights.path()), Layers(device, torch.float32))
+    tower: Tower = plain.load(encoder, device).encode_text
+    return tower

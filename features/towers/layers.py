@@ -1,0 +1,91 @@
+"""Inference layers with their activation and residual sum fused in, where the device has a kernel for that."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal, Protocol
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+Activation = Literal["none", "relu", "gelu", "swish"]
+_ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
+    "none": lambda x: x,
+    "relu": torch.relu_,
+    "gelu": functional.gelu,
+    "swish": functional.silu,
+}
+
+
+class Layer(Protocol):
+    def __call__(self, x: Tensor, residual: Tensor | None = None) -> Tensor: ...
+
+
+@dataclass(frozen=True)
+class Layers:
+    """Makes layers from float32 weights, for one device and precision."""
+
+    device: torch.device
+    dtype: torch.dtype
+
+    @property
+    def onednn(self) -> bool:
+        """oneDNN takes weights that are laid out once for its kernels. It is what x86 builds of torch ship."""
+        x86 = torch.cpu.get_capabilities()["architecture"] == "x86_64"
+        return self.device.type == "cpu" and x86 and torch.backends.mkldnn.is_available()
+
+    def place(self, tensor: Tensor) -> Tensor:
+        return tensor.to(self.device).to(self.dtype).contiguous()
+
+    def norm(self, weight: Tensor, bias: Tensor, eps: float) -> Callable[[Tensor], Tensor]:
+        weight, bias = self.place(weight), self.place(bias)
+        return lambda x: functional.layer_norm(x, weight.shape, weight, bias, eps)
+
+    def linear(self, weight: Tensor, bias: Tensor | None = None, activation: Activation = "none") -> Layer:
+        """activation(x @ weight.T + bias), or x @ weight.T + bias + residual."""
+        weight, bias = self.place(weight), None if bias is None else self.place(bias)
+
+        def plain(x: Tensor, residual: Tensor | None = None) -> Tensor:
+            y = functional.linear(x, weight, bias)
+            return _ACTIVATIONS[activation](y) if residual is None else y.add_(residual)
+
+        if not self.onednn:
+            return plain
+        packed = torch.ops.mkldnn._reorder_linear_weight(weight, 1600)  # rows: a batch of 32 images of 50 tokens
+        algorithm = "none" if activation == "gelu" else ""  # "none" is the exact GELU
+
+        def fused(x: Tensor, residual: Tensor | None = None) -> Tensor:
+            kernel = torch.ops.mkldnn._linear_pointwise
+            y: Tensor = (
+                kernel(x, packed, bias, activation, [], algorithm)
+                if residual is None
+                else kernel.binary(x, residual, packed, bias, "add")
+            )
+            return y
+
+        return fused
+
+    def convolution(self, weight: Tensor, bias: Tensor, stride: int, activation: Activation) -> Layer:
+        """activation(convolution(x) + residual), padded to keep the size, on channels-last images."""
+        weight, bias = self.place(weight).contiguous(memory_format=torch.channels_last), self.place(bias)
+        padding, strides, dilation = [weight.shape[-1] // 2] * 2, [stride] * 2, [1, 1]
+
+        def plain(x: Tensor, residual: Tensor | None = None) -> Tensor:
+            y = functional.conv2d(x, weight, bias, strides, padding)
+            return _ACTIVATIONS[activation](y if residual is None else y.add_(residual))
+
+        if not self.onednn:
+            return plain
+        shape = (padding, strides, dilation, 1)
+        packed = torch.ops.mkldnn._reorder_convolution_weight(weight, *shape)
+
+        def fused(x: Tensor, residual: Tensor | None = None) -> Tensor:
+            ops = torch.ops.mkldnn
+            y: Tensor = (
+                ops._convolution_pointwise(x, packed, bias, *shape, activation, [], "")
+                if residual is None
+                else ops._convolution_pointwise_.binary(residual, x, packed, bias, *shape, "add", 1, activation, [], "")
+            )
+            return y
+
+        return fused

@@ -1,0 +1,48 @@
+"""Any other model, run by open_clip or timm as they built it."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from safetensors.torch import load_file
+from torch import Tensor
+
+from features.encoders import Encoder
+from features.towers.checkpoint import readable
+from workbench.errors import WorkbenchError
+
+
+def load(encoder: Encoder, device: torch.device) -> Any:
+    """The library's model in evaluation mode. Every weight must be there, and fit."""
+    path = encoder.weights.path()
+    try:
+        with readable(path):
+            if encoder.family == "timm":
+                import timm
+
+                model = timm.create_model(encoder.architecture)
+                # Features come from below the classifier, which a fine-tuned file has in another size.
+                head = model.pretrained_cfg["classifier"]
+                heads = tuple(f"{name}." for name in ([head] if isinstance(head, str) else head))
+                model.reset_classifier(0)
+                model.load_state_dict({k: v for k, v in load_file(path).items() if not k.startswith(heads)})
+            else:
+                import open_clip
+
+                model = open_clip.create_model(encoder.architecture, pretrained=str(path), require_pretrained=True)
+    except (RuntimeError, AssertionError) as error:
+        cause = " ".join(str(error).split())[:300]
+        raise WorkbenchError(f"The weights at {path} don't fit {encoder.architecture}: {cause}") from error
+    return model.eval().requires_grad_(False).to(device)
+
+
+def image_tower(encoder: Encoder, device: torch.device, dtype: torch.dtype) -> Callable[[Tensor], Tensor]:
+    model = load(encoder, device)
+    forward = model.encode_image if encoder.has_text else model
+
+    def encode(images: Tensor) -> Tensor:
+        with torch.autocast(device.type, dtype, enabled=dtype != torch.float32):
+            vectors: Tensor = forward(images)
+        return vectors
+
+    return encode

@@ -1,0 +1,1 @@
+"""Whole jobs, one function each, for the command line and the dashboard. Torch loads only when a job needs it."""

@@ -1,0 +1,144 @@
+"""The job that pays for each image once."""
+
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TYPE_CHECKING
+
+import numpy as np
+import polars as pl
+
+from features.encoders import Encoder
+from pipelines import progress
+from workbench import WorkbenchError, Workspace, datasets, splits, vectors
+from workbench.errors import examples
+from workbench.store import Store
+
+if TYPE_CHECKING:
+    from features.extraction import Extracted
+
+# A chunk is stored after this long or this many images, which bounds both what a kill loses and memory.
+CHUNK_SECONDS, CHUNK_IMAGES = 20, 16_384
+
+Views = tuple[bool, ...]  # true for the mirrored one
+Extract = Callable[[Encoder, pl.DataFrame, Views], Iterable["Extracted"]]
+
+
+def views_of(*, mirror: bool) -> Views:
+    return (False, True) if mirror else (False,)
+
+
+def embed(
+    workspace: Workspace,
+    dataset: str,
+    encoder: Encoder,
+    *,
+    split_names: Sequence[str] = splits.SPLITS,
+    mirror: bool = False,
+    extract: Extract | None = None,
+) -> int:
+    """Embed what a data set lacks, the test split first. Returns the number of new vectors."""
+    with workspace.store.read() as reader:
+        known = datasets.get(reader, dataset)
+        images = datasets.images(reader, dataset, split_names)
+    if mirror:
+        datasets.require_mirrorable(known)
+    images = images.sort(pl.col("split") != "test", maintain_order=True)
+    return embed_images(workspace, dataset, encoder, images, views_of(mirror=mirror), extract)
+
+
+def embed_images(
+    workspace: Workspace,
+    dataset: str,
+    encoder: Encoder,
+    images: pl.DataFrame,
+    views: Views = (False,),
+    extract: Extract | None = None,
+) -> int:
+    """Embed the rows of `images` that lack a vector. One that doesn't decode moves to `skipped_images`."""
+    store = workspace.store
+    with store.read() as reader:
+        lacking = {view: vectors.lacking(reader, encoder.name, images, mirrored=view) for view in views}
+    total = sum(map(len, lacking.values()))
+    if not total and encoder.weights.repository:  # a local file may have changed under its name
+        return 0
+    identity = encoder.identity()
+    with store.read() as reader:
+        vectors.check_identity(reader, identity)
+    if not total:
+        return 0
+    store.require_writable()
+    if extract is None:
+        from features.extraction import extract
+
+    unavailable: dict[str, str] = {}
+    stored = 0
+    with progress.bar(f"Embedding {dataset} with {encoder.name}", total) as advance:
+        for wanted, rows in _by_views(lacking):
+            with _Saver(store, identity, wanted) as saver:
+                for batch in extract(encoder, rows, wanted):
+                    saver.add(batch)
+                    unavailable |= batch.unavailable
+                    stored += len(batch.hashes) * len(wanted)
+                    advance(len(batch) * len(wanted))
+    workspace.sync()
+    if unavailable:
+        lost = images.filter(pl.col("image_hash").is_in(list(unavailable))).select("image_id", "image_hash").rows()
+        raise WorkbenchError(
+            f"Some images of {dataset!r} changed or went missing since it was added: "
+            f"{examples([f'{image_id}: {unavailable[image_hash]}' for image_id, image_hash in lost])}. "
+            "The others are embedded. Put these back, or run `workbench add` on the source again."
+        )
+    return stored
+
+
+def _by_views(lacking: dict[bool, pl.DataFrame]) -> Iterator[tuple[Views, pl.DataFrame]]:
+    """The images grouped by the views that they lack, so that each is decoded once."""
+    if len(lacking) == 2:
+        both = lacking[False].join(lacking[True], on="image_hash", how="semi", maintain_order="left")
+        if len(both):
+            yield (False, True), both
+        lacking = {v: rows.join(both, on="image_hash", how="anti", maintain_order="left") for v, rows in lacking.items()}
+    yield from (((view,), rows) for view, rows in lacking.items() if len(rows))
+
+
+class _Saver:
+    """Stores batches in chunks, on a thread, while the next ones are computed. Ctrl-C still stores what is done."""
+
+    def __init__(self, store: Store, identity: vectors.EncoderIdentity, views: Views) -> None:
+        self.store, self.identity, self.views = store, identity, views
+        self.batches: list[Extracted] = []
+        self.since = time.monotonic()
+        self.thread = ThreadPoolExecutor(1)
+        self.saving: Future[None] | None = None
+
+    def __enter__(self) -> "_Saver":
+        return self
+
+    def __exit__(self, *failure: object) -> None:
+        with self.thread:
+            self._flush()
+            self._wait()
+
+    def add(self, batch: "Extracted") -> None:
+        self.batches.append(batch)
+        if time.monotonic() - self.since > CHUNK_SECONDS or sum(map(len, self.batches)) >= CHUNK_IMAGES:
+            self._flush()
+
+    def _flush(self) -> None:
+        self._wait()
+        self.saving = self.thread.submit(self._save, self.batches)
+        self.batches, self.since = [], time.monotonic()
+
+    def _wait(self) -> None:
+        saving, self.saving = self.saving, None
+        if saving:
+            saving.result()
+
+    def _save(self, batches: list["Extracted"]) -> None:
+        if hashes := [image_hash for batch in batches for image_hash in batch.hashes]:
+            chunk = np.concatenate([batch.vectors for batch in batches if batch.hashes], axis=1)
+            for view, mirrored in zip(chunk, self.views, strict=True):
+                vectors.save(self.store, self.identity, hashes, view, mirrored=mirrored)
+        if undecodable := {image_hash: why for batch in batches for image_hash, why in batch.undecodable.items()}:
+            datasets.skip(self.store, undecodable)
