@@ -52,7 +52,9 @@ def add_run(store: Store, dataset: str, given: Predictions, naming: runs.Naming,
 
     def scored(rows: pl.DataFrame) -> runs.Scored:
         picked = rows["row"].to_numpy()
-        return runs.Scored(rows, *(None if values is None else values[picked] for values in (logits, positions)))
+        return runs.Scored(
+            rows, None if logits is None else logits[picked], None if positions is None else positions[picked]
+        )
 
     counts = _counts(train_counts, columns, known.classes, images)
     values = logits if positions is None else positions
@@ -107,7 +109,9 @@ def _logits(given: Predictions, ids: pl.Series, columns: list[str], classes: lis
         scores = np.stack([np.zeros_like(scores), scores], axis=1)
     if scores.shape != (len(ids), len(columns)):
         raise WorkbenchError(f"{len(ids):,} ids and {len(columns)} classes don't fit scores of shape {scores.shape}.")
-    _refuse(ids.filter(~np.isfinite(scores).all(axis=1)).to_list(), "images have NaN, infinite or empty scores")
+    _refuse(
+        ids.filter(pl.Series(~np.isfinite(scores).all(axis=1))).to_list(), "images have NaN, infinite or empty scores"
+    )
     if given.logits is None:
         improper = (scores < 0).any(axis=1) | (np.abs(scores.sum(axis=1) - 1) > 0.05)
         _refuse(ids.filter(improper).to_list(), "images have probabilities that are negative or don't sum to 1")
@@ -123,7 +127,9 @@ def _counts(given: TrainCounts, columns: list[str], classes: list[str], images: 
     if isinstance(given, str):
         if given != "dataset":
             raise WorkbenchError(f"train_counts is a count per class or the word 'dataset', not {given!r}.")
-        given = dict.fromkeys(classes, 0) | dict(images.filter(split="train")["label"].drop_nulls().value_counts().rows())
+        given = dict.fromkeys(classes, 0) | dict(
+            images.filter(split="train")["label"].drop_nulls().value_counts().rows()
+        )
     elif not isinstance(given, Mapping):
         if len(given) != len(columns):
             raise WorkbenchError(f"There are {len(columns)} classes but {len(given)} training counts.")

@@ -73,6 +73,7 @@ class Result:
     findings: Mapping[str, Any] = field(default_factory=dict)  # chosen or measured; stored in `config` too
     weights: Mapping[str, Any] | None = None  # NumPy arrays by name
     tables: Mapping[str, pl.DataFrame] = field(default_factory=dict)  # more rows of the run, such as `epochs`
+    test_images_hash: str | None = None  # for a run made from another, whose images may since have changed
 
 
 @dataclass(frozen=True)
@@ -91,6 +92,7 @@ class Run:
     seed: int | None
     config: dict[str, Any]
     settings_hash: str
+    test_images_hash: str
     weights_file: str | None
     classes: list[str]
     train_counts: Integers | None
@@ -171,7 +173,9 @@ def load_weights(store: Store, run: Run) -> dict[str, Any]:
         raise WorkbenchError(f"Run {run.name!r} has predictions but no weights. Use a run from `fit` or `train`.")
     path = store.weights / run.weights_file
     if not path.exists():
-        raise WorkbenchError(f"The weights of {run.name!r} are gone from {store.weights}. Remove the run and repeat it.")
+        raise WorkbenchError(
+            f"The weights of {run.name!r} are gone from {store.weights}. Remove the run and repeat it."
+        )
     return safetensors.numpy.load_file(path)
 
 
@@ -210,7 +214,8 @@ def _rows(result: Result) -> dict[str, pl.DataFrame]:
         "seconds": float(result.seconds),
         "created_at": datetime.now(UTC).replace(tzinfo=None),
         "settings_hash": plan.hash,
-        "test_images_hash": digests.of_rows(result.test.images.select("image_id", "image_hash", "label")),
+        "test_images_hash": result.test_images_hash
+        or digests.of_rows(result.test.images.select("image_id", "image_hash", "label")),
     }
     classes = {"class": list(result.classes), "train_count": result.train_counts, "prior": result.prior}
     rows = {"runs": pl.DataFrame([run]), "run_classes": pl.DataFrame(classes).with_row_index("position", offset=1)}

@@ -48,7 +48,9 @@ def assign(images: pl.DataFrame, remembered: pl.DataFrame) -> tuple[pl.DataFrame
         note = f"There is no labelled test split, so {TEST_SHARE * 100:.0f} % of each class is held out as one."
 
     images = images.join(remembered.rename({"split": "before"}), on="image_hash", how="left", maintain_order="left")
-    images = images.with_columns(split=pl.when(free).then("before").otherwise(split), new=free & pl.col("before").is_null())
+    images = images.with_columns(
+        split=pl.when(free).then("before").otherwise(split), new=free & pl.col("before").is_null()
+    )
     # A new image joins the images that it is linked to. "test" sorts first, which keeps it out of training.
     images = images.with_columns(split.fill_null(pl.when(labelled).then(split).min().over("unit")))
     if not supplied & {"test", "validation"}:

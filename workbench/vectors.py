@@ -64,7 +64,9 @@ def save(store: Store, identity: EncoderIdentity, hashes: list[str], vectors: Fl
         transaction.insert("embeddings", new)
 
 
-def load(reader: Reader, dataset: str, encoder: str, images: pl.DataFrame, views: tuple[bool, ...] = (False,)) -> Floats:
+def load(
+    reader: Reader, dataset: str, encoder: str, images: pl.DataFrame, views: tuple[bool, ...] = (False,)
+) -> Floats:
     """The vectors (views, images, d) of the rows of `images`. A view is true if it is mirrored."""
     command = f"`workbench embed {shlex.quote(dataset)} --encoder {shlex.quote(encoder)}{' --mirror' * any(views)}`"
     dimensions = reader.column("SELECT dimensions FROM encoders WHERE encoder = ?", [encoder])

@@ -25,8 +25,8 @@ CREATE MACRO paired(a, b, split := 'test', shared := false) AS TABLE
             || '(--shared, or shared := true).')
     END;
 
--- Per class, the images that b fixes and breaks against a, and the recall of both.
-CREATE MACRO compare_classes(a, b, split := 'test', shared := false) AS TABLE
+-- Per class of the named relation of (label, predicted_a, predicted_b): what b fixes and breaks, and both recalls.
+CREATE MACRO class_changes_of(pair_relation) AS TABLE
     SELECT
         label AS class,
         count(*) AS support,
@@ -35,51 +35,56 @@ CREATE MACRO compare_classes(a, b, split := 'test', shared := false) AS TABLE
         avg((predicted_a = label)::INTEGER) AS recall_a,
         avg((predicted_b = label)::INTEGER) AS recall_b,
         recall_b - recall_a AS difference
-    FROM paired(a, b, split := split, shared := shared)
-    GROUP BY label
-    ORDER BY difference, class;
+    FROM query_table(pair_relation)
+    GROUP BY label;
 
--- Paired comparison, b minus a: exact McNemar test and Bonett-Price 95 % intervals.
-CREATE MACRO compare(a, b, split := 'test', shared := false) AS TABLE
-    WITH by_class AS MATERIALIZED (
-        SELECT support AS n, fixed, broken FROM compare_classes(a, b, split := split, shared := shared)
-    ),
-    total AS (
-        SELECT sum(n)::BIGINT AS n, sum(fixed)::BIGINT AS fixed, sum(broken)::BIGINT AS broken FROM by_class
-    ),
-    -- The plain difference is one stratum and the balanced one has a stratum per class. Each interval adds one
-    -- imagined image to either kind of disagreement, spread over its strata, so few images never look certain.
-    strata AS (
-        SELECT false AS balanced, n, fixed, broken, 1.0::DOUBLE AS imagined FROM total
-        UNION ALL
-        SELECT true, n, fixed, broken, 1 / count(*) OVER () FROM by_class
-    ),
-    estimates AS (
+-- The mean gain over the rows of the named relation of (n, fixed, broken), with Bonett and Price's 95 % interval.
+-- It adds one imagined image to either kind of disagreement, spread over the rows, so few images never look certain.
+CREATE MACRO paired_difference_of(strata_relation) AS TABLE
+    SELECT difference, greatest(-1, centre - reach) AS low, least(1, centre + reach) AS high
+    FROM (
         SELECT
-            balanced,
             avg((fixed - broken) / n) AS difference,
             avg(gain) AS centre,
-            z95() * sqrt(sum(greatest(0, (fixed + broken + 2 * imagined) / size - gain ** 2) / size)) / count(*) AS reach
-        FROM (SELECT *, n + 2 * imagined AS size, (fixed - broken) / size AS gain FROM strata)
-        GROUP BY balanced
+            z95() * sqrt(sum(greatest(0, (fixed + broken + imagined) / size - gain ** 2) / size)) / count(*) AS reach
+        FROM (
+            SELECT *, n + imagined AS size, (fixed - broken) / (n + imagined) AS gain
+            FROM (SELECT *, 2 / count(*) OVER () AS imagined FROM query_table(strata_relation))
+        )
+    );
+
+-- Per class, the images that run b fixes and breaks against run a.
+CREATE MACRO compare_classes(a, b, split := 'test', shared := false) AS TABLE
+    WITH compared_pairs AS (SELECT * FROM paired(a, b, split := split, shared := shared))
+    SELECT * FROM class_changes_of('compared_pairs')
+    ORDER BY difference, class;
+
+-- Paired comparison, b minus a: the exact McNemar test, and both differences with 95 % intervals.
+CREATE MACRO compare(a, b, split := 'test', shared := false) AS TABLE
+    WITH compared_classes AS MATERIALIZED (
+        SELECT support AS n, fixed, broken FROM compare_classes(a, b, split := split, shared := shared)
+    ),
+    compared_total AS (
+        SELECT sum(n)::BIGINT AS n, sum(fixed)::BIGINT AS fixed, sum(broken)::BIGINT AS broken FROM compared_classes
     ),
     mcnemar AS (
         SELECT least(1, 2 * sum(exp(lgamma(m + 1) - lgamma(i + 1) - lgamma(m - i + 1) - m * ln(2)))) AS p_value
-        FROM (SELECT fixed + broken AS m, unnest(range(least(fixed, broken) + 1)) AS i FROM total)
+        FROM (SELECT fixed + broken AS m, unnest(range(least(fixed, broken) + 1)) AS i FROM compared_total)
     )
     SELECT
-        CASE WHEN total.n > 0 THEN total.n
-            ELSE error('Runs ''' || a || ''' and ''' || b || ''' have no ' || split || ' image in common.') END AS n,
+        total.n,
         total.fixed,
         total.broken,
         mcnemar.p_value,
         plain.difference,
-        greatest(-1, plain.centre - plain.reach) AS difference_low,
-        least(1, plain.centre + plain.reach) AS difference_high,
-        even.difference AS balanced_difference,
-        greatest(-1, even.centre - even.reach) AS balanced_difference_low,
-        least(1, even.centre + even.reach) AS balanced_difference_high
-    FROM total
-    CROSS JOIN mcnemar
-    LEFT JOIN estimates AS plain ON NOT plain.balanced
-    LEFT JOIN estimates AS even ON even.balanced;
+        plain.low AS difference_low,
+        plain.high AS difference_high,
+        balanced.difference AS balanced_difference,
+        balanced.low AS balanced_difference_low,
+        balanced.high AS balanced_difference_high
+    FROM compared_total AS total,
+        mcnemar,
+        paired_difference_of('compared_total') AS plain,
+        paired_difference_of('compared_classes') AS balanced
+    WHERE CASE WHEN total.n > 0 THEN true
+        ELSE error('Runs ''' || a || ''' and ''' || b || ''' have no ' || split || ' image in common.') END;

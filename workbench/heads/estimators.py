@@ -1,0 +1,150 @@
+"""The heads as scikit-learn classifiers."""
+
+from typing import Any, Self
+
+import numpy as np
+import torch
+import xxhash
+from numpy.typing import ArrayLike, NDArray
+from scipy.special import softmax
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from workbench import remedies, validation
+from workbench.arrays import Floats
+from workbench.devices import best_device
+from workbench.errors import WorkbenchError, examples
+from workbench.heads import gda, linear, prompt
+from workbench.heads.matrix import Examples, Fitted, Head, unit, zero_shot
+
+_FLOATS = [np.float32, np.float64]
+
+
+class _Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    """`coef_` and `intercept_` have a row per class, or a single one for two classes, as in LogisticRegression."""
+
+    def decision_function(self, X: ArrayLike) -> Floats:
+        check_is_fitted(self)
+        X = validate_data(self, X, dtype=_FLOATS, reset=False)
+        logits = Head(self.coef_, self.intercept_).logits(np.asarray(X, np.result_type(X, self.coef_)))
+        return logits[:, 0] if len(self.classes_) == 2 else logits
+
+    def predict_proba(self, X: ArrayLike) -> Floats:
+        logits = self.decision_function(X).astype(np.float64)
+        shares: Floats = softmax(np.column_stack([0 * logits, logits]) if logits.ndim == 1 else logits, axis=1)
+        return shares
+
+    def predict(self, X: ArrayLike) -> NDArray[Any]:
+        best = self.predict_proba(X).argmax(axis=1)
+        names: NDArray[Any] = self.classes_[best]
+        return names
+
+    def _examples(self, X: ArrayLike, y: ArrayLike, seed: int | None, classes: ArrayLike | None = None) -> Examples:
+        """Sets `classes_`. With a seed, the examples have validation folds in which identical rows stay together."""
+        vectors, y = validate_data(self, X, y, dtype=_FLOATS, order="C", force_writeable=True)
+        check_classification_targets(y)
+        names, labels = np.unique(np.asarray(y), return_inverse=True)
+        self.classes_ = names if classes is None else np.asarray(classes)
+        if len(names) < 2:
+            raise WorkbenchError("The labels hold one class, and a classifier needs at least two.")
+        position = {name: i for i, name in enumerate(self.classes_.tolist())}
+        if strangers := [name for name in names.tolist() if name not in position]:
+            raise WorkbenchError(f"These labels are not in `classes`: {examples(strangers)}.")
+        labels = np.array([position[name] for name in names.tolist()])[labels]
+        folds = np.full(len(labels), validation.ALWAYS_TRAINS)
+        if seed is not None:
+            units = np.array([xxhash.xxh3_64_intdigest(row) for row in vectors], np.uint64)
+            folds = validation.folds(labels, units, np.zeros(len(labels), bool), seed)
+        return Examples(vectors[None], labels, folds, len(self.classes_))
+
+    def _class_vectors(self, given: ArrayLike | None) -> Floats | None:
+        if given is None:
+            return None
+        vectors = np.asarray(given, np.float32)
+        if vectors.ndim not in (2, 3) or vectors.shape[-2:] != (len(self.classes_), self.n_features_in_):
+            raise WorkbenchError(
+                f"text_vectors has shape {vectors.shape}, not ({len(self.classes_)}, {self.n_features_in_}): "
+                "one row per class, with an optional first axis of templates."
+            )
+        return unit(zero_shot(vectors.reshape(-1, *vectors.shape[-2:])).weight)
+
+    def _keep(self, fitted: Fitted) -> Self:
+        weight, bias = fitted.head.weight, fitted.head.bias
+        two = len(self.classes_) == 2
+        self.coef_ = weight[1:] - weight[:1] if two else weight
+        self.intercept_ = bias[1:] - bias[:1] if two else bias - bias[fitted.train_counts > 0].mean()
+        self.prior_, self.findings_ = fitted.prior, dict(fitted.findings)
+        return self
+
+
+class LinearProbe(_Classifier):
+    """L2 logistic regression. `C` is scikit-learn's, and None chooses it on held-out rows, giving `C_`."""
+
+    def __init__(self, C: float | None = None, remedy: str = remedies.DEFAULT, random_state: int = 0) -> None:
+        self.C, self.remedy, self.random_state = C, remedy, random_state
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        data = self._examples(X, y, self.random_state if self.C is None else None)
+        [fitted] = linear.fit(data, [remedies.named(self.remedy)], self.C, _device(data))
+        self.C_ = fitted.findings["C"]
+        return self._keep(fitted)
+
+
+class GDA(_Classifier):
+    """Gaussian discriminant analysis. With `text_vectors`, a class in `classes` needs no training rows."""
+
+    def __init__(
+        self,
+        text_vectors: ArrayLike | None = None,
+        classes: ArrayLike | None = None,
+        remedy: str = remedies.DEFAULT,
+        random_state: int = 0,
+    ) -> None:
+        self.text_vectors, self.classes, self.remedy, self.random_state = text_vectors, classes, remedy, random_state
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        data = self._examples(X, y, self.random_state, self.classes)
+        return self._keep(
+            gda.fit(data, self._class_vectors(self.text_vectors), remedies.named(self.remedy), _device(data))
+        )
+
+
+class PromptHead(_Classifier):
+    """Class vectors learned from `text_vectors`, or from a random start. The rows of X should have unit length."""
+
+    def __init__(
+        self,
+        text_vectors: ArrayLike | None = None,
+        classes: ArrayLike | None = None,
+        remedy: str = remedies.DEFAULT,
+        epochs: int = prompt.Recipe.epochs,
+        random_state: int = 0,
+    ) -> None:
+        self.text_vectors, self.classes, self.remedy = text_vectors, classes, remedy
+        self.epochs, self.random_state = epochs, random_state
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        data = self._examples(X, y, None, self.classes)
+        text, recipe = self._class_vectors(self.text_vectors), prompt.Recipe(epochs=self.epochs)
+        return self._keep(prompt.fit(data, text, remedies.named(self.remedy), recipe, self.random_state, _device(data)))
+
+
+class ZeroShot(_Classifier):
+    """The nearest of `text_vectors`, (classes, d) or (templates, classes, d). `fit` reads only the width of X."""
+
+    def __init__(self, text_vectors: ArrayLike, classes: ArrayLike) -> None:
+        self.text_vectors, self.classes = text_vectors, classes
+
+    def fit(self, X: ArrayLike, y: ArrayLike | None = None) -> Self:
+        validate_data(self, X, dtype=_FLOATS)
+        self.classes_ = np.asarray(self.classes)
+        text, equal = self._class_vectors(self.text_vectors), np.ones(len(self.classes_), np.int64)
+        assert text is not None
+        return self._keep(Fitted(zero_shot(text[None]), equal, equal / equal.sum()))
+
+
+def _device(data: Examples) -> torch.device:
+    """Apple's GPUs have no float64."""
+    device = best_device()
+    return torch.device("cpu") if device.type == "mps" and data.vectors.dtype == np.float64 else device

@@ -1,0 +1,117 @@
+"""L2 logistic regression, with the penalty chosen on validation and then refitted on everything."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from workbench.arrays import Floats, Integers, Mask
+from workbench.errors import WorkbenchError
+from workbench.heads.matrix import Examples, Fitted, Head, balanced_loss
+from workbench.heads.solver import Solution, Solver
+from workbench.remedies import ABSENT, Remedy, log_prior
+
+# scikit-learn's C, for vectors of unit length. The search climbs until validation stops improving.
+GRID = (0.1, 1.0, 3.0, 10.0, 30.0, 100.0, 300.0, 1000.0, 3000.0, 10_000.0)
+UNCHOSEN_C = 100.0  # for data too small to validate on
+FINAL_TOLERANCE, SEARCH_TOLERANCE = 2e-5, 1e-3
+
+
+@dataclass(frozen=True)
+class _Choice:
+    c: float
+    loss: float
+    heads: list[Head]  # one per fold, with balanced logits
+    state: Tensor
+
+
+class Problem:
+    """Logistic regressions on one set of examples."""
+
+    def __init__(self, examples: Examples, device: torch.device) -> None:
+        self.examples = examples
+        self.views, _, width = examples.vectors.shape
+        labels = np.tile(examples.labels, self.views)
+        self.solver = Solver(examples.vectors.reshape(-1, width), labels, examples.class_count, device)
+
+    def solve(
+        self, weights: Sequence[Floats], cs: Sequence[float], start: Tensor | None, tolerance: float
+    ) -> tuple[list[Head], Solution]:
+        """One head for each row of image weights. Its logits are corrected to assume equal class shares."""
+        # For two classes scikit-learn penalises one vector, the difference of our two.
+        penalties = (2 if self.examples.class_count == 2 else 1) / np.array(cs)
+        solution = self.solver.solve(np.tile(np.array(weights), self.views), penalties, start, tolerance)
+        heads = []
+        for weight, bias, row in zip(solution.weight, solution.bias, weights, strict=True):
+            mass = np.bincount(self.examples.labels, row, self.examples.class_count)
+            head = Head(weight * (mass > 0)[:, None], bias * (mass > 0))
+            heads.append(head.shifted(np.where(mass > 0, -log_prior(mass), ABSENT)))
+        return heads, solution
+
+    def weights(self, remedy: Remedy, trains: Mask | None = None, without_fold: int | None = None) -> Floats:
+        """Each image's weight, averaging 1 over those that train, like scikit-learn's balanced class weights."""
+        used = np.ones(len(self.examples.labels), bool) if trains is None else trains
+        if without_fold is not None:
+            used = used & (self.examples.folds != without_fold)
+        counts = np.bincount(self.examples.labels[used], minlength=self.examples.class_count)
+        weights = remedy.image_weights(counts)[self.examples.labels] * used
+        scaled: Floats = (weights * used.sum() / weights.sum()).astype(self.examples.vectors.dtype)
+        return scaled
+
+
+def fit(examples: Examples, remedies: Sequence[Remedy], c: float | None, device: torch.device) -> list[Fitted]:
+    """One result per remedy. Remedies that weigh the images alike differ only in the bias, and share their fit.
+
+    A full-batch fit has nothing to sample, so balanced-sampling is its expectation, inverse. And the bias is not
+    penalised, so it absorbs the shift of balanced-softmax, which leaves exactly post-hoc.
+    """
+    if c is not None and not 0 < c < np.inf:
+        raise WorkbenchError(f"C must be a positive number, not {c}.")
+    problem = Problem(examples, device)
+    distinct = list({remedy.emphasis: remedy for remedy in remedies}.values())
+    unit = 1 / (float(np.square(examples.vectors[0, :1000]).sum(axis=1).mean()) or 1)
+    unit = 1 if abs(unit - 1) < 1e-3 else unit
+    choices: list[_Choice | None] = [None] * len(distinct)
+    start = None
+    if examples.fold_numbers:
+        choices = list(_choose(problem, distinct, [value * unit for value in GRID] if c is None else [c]))
+        start = torch.stack([choice.state.mean(dim=0) for choice in choices if choice])
+    cs = [choice.c if choice else c or UNCHOSEN_C * unit for choice in choices]
+    heads, _ = problem.solve([problem.weights(remedy) for remedy in distinct], cs, start, FINAL_TOLERANCE)
+
+    def assuming(head: Head, remedy: Remedy, counts: Integers) -> Head:
+        return head.shifted(log_prior(remedy.prior(counts)))
+
+    results, counts = [], examples.counts()
+    for remedy in remedies:
+        i = [other.emphasis for other in distinct].index(remedy.emphasis)
+        logits = None
+        if choice := choices[i]:
+            folds = zip(choice.heads, examples.fold_numbers, strict=True)
+            logits = examples.out_of_fold([assuming(head, remedy, examples.counts(fold)) for head, fold in folds])
+        results.append(Fitted(assuming(heads[i], remedy, counts), counts, remedy.prior(counts), logits, {"C": cs[i]}))
+    return results
+
+
+def _choose(problem: Problem, remedies: list[Remedy], grid: list[float]) -> list[_Choice]:
+    """Each fold starts from its own last solution only, so it never learns of the images that it holds out."""
+    examples, folds = problem.examples, problem.examples.fold_numbers
+    weights = [[problem.weights(remedy, without_fold=fold) for fold in folds] for remedy in remedies]
+    best: dict[int, _Choice] = {}
+    climbing = list(range(len(remedies)))
+    for c in grid:
+        start = torch.cat([best[i].state for i in climbing]) if best else None
+        rows = [row for i in climbing for row in weights[i]]
+        heads, solution = problem.solve(rows, [c] * len(rows), start, SEARCH_TOLERANCE)
+        for place, i in enumerate(list(climbing)):
+            own = slice(place * len(folds), (place + 1) * len(folds))
+            loss = balanced_loss(examples.out_of_fold(heads[own]), examples.labels[examples.held_out])
+            if i in best and loss >= best[i].loss:
+                climbing.remove(i)
+            else:
+                best[i] = _Choice(c, loss, heads[own], solution.state[own])
+        if not climbing:
+            break
+    return [best[i] for i in range(len(remedies))]
