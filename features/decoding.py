@@ -18,7 +18,8 @@ warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 
 FORMATS = ("PNG", "JPEG", "WEBP", "TIFF", "BMP", "GIF", "AVIF", "HEIF")
 EXTENSIONS = frozenset(
-    f".{name}" for name in "png jpg jpeg jpe jfif webp tif tiff bmp gif avif heic heif".split()  # noqa: SIM905
+    f".{name}"
+    for name in "png jpg jpeg jpe jfif webp tif tiff bmp gif avif heic heif".split()  # noqa: SIM905
 )
 BACKGROUND = "white"
 

@@ -7,7 +7,6 @@ from typing import Literal
 
 from features.preprocessing import CLIP_MEAN, CLIP_STD, IMAGENET_MEAN, IMAGENET_STD, Preprocessing
 from features.weights import Weights
-from workbench import digests
 from workbench.errors import WorkbenchError, unknown
 from workbench.vectors import EncoderIdentity
 
@@ -29,7 +28,7 @@ class Encoder:
 
     def identity(self) -> EncoderIdentity:
         """Fetches the weights if they aren't here yet."""
-        weights_hash = digests.of_file(self.weights.path())
+        weights_hash = self.weights.hash()
         return EncoderIdentity(self.name, self.architecture, str(self.weights), str(self.preprocessing), weights_hash)
 
 
@@ -39,7 +38,9 @@ def _clip(name: str, patch: int) -> Encoder:
 
 
 def _timm(name: str, family: Literal["dinov2", "resnet"], model: str) -> Encoder:
-    return Encoder(name, family, model, Weights(_TIMM_FILE, f"timm/{model}"), Preprocessing(IMAGENET_MEAN, IMAGENET_STD))
+    return Encoder(
+        name, family, model, Weights(_TIMM_FILE, f"timm/{model}"), Preprocessing(IMAGENET_MEAN, IMAGENET_STD)
+    )
 
 
 BUILT_IN = {

@@ -2,8 +2,11 @@
 
 import logging
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
+from features.sources.listing import file_stamp
+from workbench import digests
 from workbench.errors import WorkbenchError
 
 log = logging.getLogger("workbench")
@@ -16,6 +19,10 @@ class Weights:
 
     def __str__(self) -> str:
         return self.repository or self.file
+
+    def hash(self) -> str:
+        path = self.path()
+        return _hash(path, file_stamp(path))
 
     def path(self) -> Path:
         """The file, downloaded on first use. Once it is cached, the hub is never asked again."""
@@ -34,3 +41,8 @@ class Weights:
                 f"Can't download the weights {self.repository}/{self.file}: {cause} Check the connection, "
                 "or name a local file, as in timm:NAME/FILE.safetensors or open_clip:MODEL/FILE.safetensors."
             ) from error
+
+
+@cache
+def _hash(path: Path, stamp: str) -> str:
+    return digests.of_file(path)

@@ -8,7 +8,7 @@ import polars as pl
 from features import inventory
 from features.sources import Source
 from pipelines import progress
-from workbench import Workspace, WorkbenchError, datasets, digests, limits
+from workbench import WorkbenchError, Workspace, datasets, digests, limits
 from workbench.datasets import Dataset
 from workbench.errors import examples
 
@@ -27,7 +27,9 @@ def add(workspace: Workspace, source: Source, *, name: str | None = None, limit:
     stamp = digests.of_values(source.stamp, limit)
     with workspace.store.read() as reader:
         before = datasets.find(reader, dataset_name)
-        known = reader.sql("SELECT file, file_row, file_stamp, image_hash FROM images WHERE dataset = ?", [dataset_name])
+        known = reader.sql(
+            "SELECT file, file_row, file_stamp, image_hash FROM images WHERE dataset = ?", [dataset_name]
+        )
     if before and before.source_stamp == stamp and source.is_intact(known["file"]):
         return before
     workspace.store.require_writable()

@@ -3,25 +3,23 @@
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
 
+from features import extraction
 from features.encoders import Encoder
+from features.extraction import Extracted
 from pipelines import progress
 from workbench import WorkbenchError, Workspace, datasets, splits, vectors
 from workbench.errors import examples
-from workbench.store import Store
-
-if TYPE_CHECKING:
-    from features.extraction import Extracted
+from workbench.store import Reader, Store
 
 # A chunk is stored after this long or this many images, which bounds both what a kill loses and memory.
 CHUNK_SECONDS, CHUNK_IMAGES = 20, 16_384
 
 Views = tuple[bool, ...]  # true for the mirrored one
-Extract = Callable[[Encoder, pl.DataFrame, Views], Iterable["Extracted"]]
+Extract = Callable[[Encoder, pl.DataFrame, Views], Iterable[Extracted]]
 
 
 def views_of(*, mirror: bool) -> Views:
@@ -35,9 +33,9 @@ def embed(
     *,
     split_names: Sequence[str] = splits.SPLITS,
     mirror: bool = False,
-    extract: Extract | None = None,
+    extract: Extract = extraction.extract,
 ) -> int:
-    """Embed what a data set lacks, the test split first. Returns the number of new vectors."""
+    """Embed what a data set lacks, the test split first. Returns the number of vectors that it lacked."""
     with workspace.store.read() as reader:
         known = datasets.get(reader, dataset)
         images = datasets.images(reader, dataset, split_names)
@@ -47,13 +45,24 @@ def embed(
     return embed_images(workspace, dataset, encoder, images, views_of(mirror=mirror), extract)
 
 
+def embed_selected(
+    workspace: Workspace, dataset: str, encoder: Encoder, select: Callable[[Reader], list[tuple[pl.DataFrame, Views]]]
+) -> None:
+    """Embed the images that `select` picks. An image that is skipped on the way can change its pick, so ask again."""
+    while True:
+        with workspace.store.read() as reader:
+            needs = select(reader)
+        if not sum(embed_images(workspace, dataset, encoder, images, views) for images, views in needs):
+            return
+
+
 def embed_images(
     workspace: Workspace,
     dataset: str,
     encoder: Encoder,
     images: pl.DataFrame,
     views: Views = (False,),
-    extract: Extract | None = None,
+    extract: Extract = extraction.extract,
 ) -> int:
     """Embed the rows of `images` that lack a vector. One that doesn't decode moves to `skipped_images`."""
     store = workspace.store
@@ -68,18 +77,14 @@ def embed_images(
     if not total:
         return 0
     store.require_writable()
-    if extract is None:
-        from features.extraction import extract
 
     unavailable: dict[str, str] = {}
-    stored = 0
     with progress.bar(f"Embedding {dataset} with {encoder.name}", total) as advance:
         for wanted, rows in _by_views(lacking):
             with _Saver(store, identity, wanted) as saver:
                 for batch in extract(encoder, rows, wanted):
                     saver.add(batch)
                     unavailable |= batch.unavailable
-                    stored += len(batch.hashes) * len(wanted)
                     advance(len(batch) * len(wanted))
     workspace.sync()
     if unavailable:
@@ -89,7 +94,7 @@ def embed_images(
             f"{examples([f'{image_id}: {unavailable[image_hash]}' for image_id, image_hash in lost])}. "
             "The others are embedded. Put these back, or run `workbench add` on the source again."
         )
-    return stored
+    return total
 
 
 def _by_views(lacking: dict[bool, pl.DataFrame]) -> Iterator[tuple[Views, pl.DataFrame]]:
@@ -98,7 +103,9 @@ def _by_views(lacking: dict[bool, pl.DataFrame]) -> Iterator[tuple[Views, pl.Dat
         both = lacking[False].join(lacking[True], on="image_hash", how="semi", maintain_order="left")
         if len(both):
             yield (False, True), both
-        lacking = {v: rows.join(both, on="image_hash", how="anti", maintain_order="left") for v, rows in lacking.items()}
+        lacking = {
+            v: rows.join(both, on="image_hash", how="anti", maintain_order="left") for v, rows in lacking.items()
+        }
     yield from (((view,), rows) for view, rows in lacking.items() if len(rows))
 
 
@@ -120,7 +127,7 @@ class _Saver:
             self._flush()
             self._wait()
 
-    def add(self, batch: "Extracted") -> None:
+    def add(self, batch: Extracted) -> None:
         self.batches.append(batch)
         if time.monotonic() - self.since > CHUNK_SECONDS or sum(map(len, self.batches)) >= CHUNK_IMAGES:
             self._flush()
@@ -135,7 +142,7 @@ class _Saver:
         if saving:
             saving.result()
 
-    def _save(self, batches: list["Extracted"]) -> None:
+    def _save(self, batches: list[Extracted]) -> None:
         if hashes := [image_hash for batch in batches for image_hash in batch.hashes]:
             chunk = np.concatenate([batch.vectors for batch in batches if batch.hashes], axis=1)
             for view, mirrored in zip(chunk, self.views, strict=True):

@@ -17,7 +17,11 @@ SECONDS_BETWEEN_LINES = 15
 def bar(title: str, total: int, unit: str = "images") -> Iterator[Callable[[int], None]]:
     """Yields a function to call with the number of units just done."""
     console = Console(stderr=True)
-    columns = TextColumn("{task.description}", markup=False), BarColumn(bar_width=20), TextColumn("{task.fields[state]}")
+    columns = (
+        TextColumn("{task.description}", markup=False),
+        BarColumn(bar_width=20),
+        TextColumn("{task.fields[state]}"),
+    )
     started = reported = time.monotonic()
     done = 0
 

@@ -13,6 +13,14 @@ ANSWER_SECONDS = 5
 class HubUnavailable(WorkbenchError):
     """The hub can't be reached, or doesn't serve the data set."""
 
+    def __init__(self, hub_id: str, error: Exception) -> None:
+        status = getattr(getattr(error, "response", None), "status_code", None)
+        self.cause = f"HTTP {status}" if status else next(iter(str(error).splitlines()), type(error).__name__)
+        super().__init__(
+            f"There is no folder {hub_id}, and the Hugging Face hub can't serve a data set of that name "
+            f"({self.cause}). Check the name and the connection, or give a local folder."
+        )
+
 
 def source(hub_id: str) -> Source:
     """Asks the hub once, without the long retries of `datasets`, which commit it would serve."""
@@ -21,7 +29,7 @@ def source(hub_id: str) -> Source:
     try:
         commit = str(HfApi().dataset_info(hub_id, timeout=ANSWER_SECONDS).sha)
     except Exception as error:  # the HTTP client's errors share no base with the hub's
-        raise _unavailable(hub_id, error) from error
+        raise HubUnavailable(hub_id, error) from error
     return Source(hub_id, hub_id.rpartition("/")[2], commit, lambda: _listing(hub_id, commit), cached=True)
 
 
@@ -32,14 +40,5 @@ def _listing(hub_id: str, commit: str) -> Listing:
     try:
         loaded = datasets.load_dataset(hub_id, revision=commit)
     except Exception as error:
-        raise _unavailable(hub_id, error) from error
+        raise HubUnavailable(hub_id, error) from error
     return tables.listing({str(name): [Path(f["filename"]) for f in part.cache_files] for name, part in loaded.items()})
-
-
-def _unavailable(hub_id: str, error: Exception) -> HubUnavailable:
-    status = getattr(getattr(error, "response", None), "status_code", None)
-    cause = f"HTTP {status}" if status else next(iter(str(error).splitlines()), type(error).__name__)
-    return HubUnavailable(
-        f"There is no folder {hub_id}, and the Hugging Face hub can't serve a data set of that name ({cause}). "
-        "Check the name and the connection, or give a local folder."
-    )

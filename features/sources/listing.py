@@ -57,7 +57,7 @@ def entries(rows: pl.DataFrame) -> pl.DataFrame:
 
 
 def canonical(name: str) -> str:
-    """One spelling for accents, which macOS and other systems store differently. Bytes that aren't UTF-8 are escaped."""
+    """One spelling for accents, which macOS and other systems store differently. Stray bytes are escaped."""
     return unicodedata.normalize("NFC", name.encode(errors="surrogateescape").decode(errors="backslashreplace"))
 
 

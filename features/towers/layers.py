@@ -8,6 +8,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from workbench.devices import has_onednn
+
 Activation = Literal["none", "relu", "gelu", "swish"]
 _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "none": lambda x: x,
@@ -30,9 +32,7 @@ class Layers:
 
     @property
     def onednn(self) -> bool:
-        """oneDNN takes weights that are laid out once for its kernels. It is what x86 builds of torch ship."""
-        x86 = torch.cpu.get_capabilities()["architecture"] == "x86_64"
-        return self.device.type == "cpu" and x86 and torch.backends.mkldnn.is_available()
+        return self.device.type == "cpu" and has_onednn()
 
     def place(self, tensor: Tensor) -> Tensor:
         return tensor.to(self.device).to(self.dtype).contiguous()

@@ -1,0 +1,46 @@
+# A thin front for the `workbench` command. `make` lists the targets.
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/.installed
+
+# Values reach the shell through its environment, so spaces and quotes in a path stay text.
+export DATA LIMIT ENCODERS REPEATS PORT BENCH
+
+.PHONY: help install features sql dashboard reproduce test lint bench constraints
+
+help: ## List these targets
+	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "  make %-12s %s\n", $$1, $$2 }' Makefile
+
+install: $(INSTALLED) ## Create .venv with the pinned packages
+
+$(INSTALLED): pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.12")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --constraint constraints.txt --editable '.[dev]'
+	@touch $@
+
+features: $(INSTALLED) ## Embed images and store the standard runs (DATA=folder LIMIT=2000 ENCODERS="clip-b32 resnet18")
+	@$(BIN)/workbench features $${DATA:+"$$DATA"} $${LIMIT:+--limit "$$LIMIT"} \
+		$$(for encoder in $$(echo "$$ENCODERS" | tr , ' '); do echo --encoder "$$encoder"; done)
+
+sql: $(INSTALLED) ## Open the results in DuckDB's shell
+	@$(BIN)/workbench shell
+
+dashboard: $(INSTALLED) ## Open the dashboard (PORT=8501)
+	@$(BIN)/workbench dashboard $${PORT:+--port "$$PORT"}
+
+test: $(INSTALLED) ## Run the tests (WORKBENCH_TEST_DATA=folder adds those on real images)
+	$(BIN)/pytest
+
+lint: $(INSTALLED) ## Run ruff, mypy and import-linter
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(INSTALLED) ## Measure the figures of docs/performance.md (DATA=folder BENCH="extraction heads")
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[bench]'
+	$(BIN)/python -m benchmarks $$BENCH $${DATA:+--data "$$DATA"}
+
+constraints: $(INSTALLED) ## Pin what .venv holds now. Packages that torch pins itself are left to it
+	$(BIN)/python -m pip freeze --exclude-editable | grep -v -E '^(nvidia-|cuda-|triton)' > constraints.txt

@@ -1,0 +1,5 @@
+"""The command that starts the dashboard."""
+
+import typer
+
+app = typer.Typer()

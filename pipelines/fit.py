@@ -1,0 +1,161 @@
+"""The job that fits one head on cached features and stores it as a run."""
+
+import logging
+import time
+from dataclasses import asdict, dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from pipelines import prompts as prompt_jobs
+from pipelines.embed import Views, embed_selected
+from pipelines.head_requests import Request
+from workbench import Workspace, datasets, diagnosis, remedies, runs, validation, vectors
+from workbench.arrays import Floats
+from workbench.errors import examples
+from workbench.heads.matrix import Examples, Fitted, Head, unit, zero_shot
+from workbench.store import Reader
+from workbench.validation import Pool
+
+log = logging.getLogger("workbench")
+
+
+@dataclass(frozen=True)
+class Material:
+    """Everything that a head is trained and scored on."""
+
+    pool: Pool
+    pool_vectors: Floats  # (views, images, d)
+    test_images: pl.DataFrame
+    test_vectors: Floats  # (images, d): the mean of the views
+
+    def examples(self, request: Request) -> Examples:
+        scored_views = min(len(request.train_views), len(request.test_views))
+        folds = self.pool.folds(request.seed)
+        return Examples(self.pool_vectors, self.pool.labels, folds, len(self.pool.dataset.classes), scored_views)
+
+    def result(self, plan: runs.Plan, fitted: Fitted, data: Examples, seconds: float) -> runs.Result:
+        logits = fitted.validation_logits
+        return runs.Result(
+            plan,
+            self.pool.dataset.classes,
+            runs.Scored(self.test_images, fitted.head.logits(self.test_vectors)),
+            seconds,
+            None if logits is None else runs.Scored(self.pool.images[data.held_out], logits),
+            fitted.train_counts,
+            fitted.prior,
+            fitted.findings,
+            asdict(fitted.head),
+            fitted.tables,
+        )
+
+
+def fit(
+    workspace: Workspace, request: Request, naming: runs.Naming = runs.DEFAULT_NAMING, *, test_only: bool = False
+) -> str:
+    """Fit, store and diagnose a head, embedding whatever it lacks. Returns the run's name.
+
+    `test_only` stops a zero-shot run once its test predictions are published. A later call does the rest.
+    """
+    with workspace.store.read() as reader:
+        dataset = datasets.get(reader, request.dataset)
+        validation.test_images(reader, dataset.name)
+    request.check(dataset)
+    if request.reads_text and request.prompts is None:
+        request = replace(request, prompts=prompt_jobs.named(workspace, dataset.name))
+    with workspace.store.read() as reader:
+        name = runs.existing(reader, request.plan(dataset), naming)
+    if name is None:
+        workspace.store.require_writable()
+        result = _zero_shot(workspace, request) if request.head == "zeroshot" else _train(workspace, request)
+        [name] = runs.save(workspace.store, [result], naming)
+        workspace.sync()
+    if not test_only:
+        if request.head == "zeroshot":
+            _validate_zero_shot(workspace, request, name)
+        if diagnosis.diagnose(workspace.store, name):
+            workspace.sync()
+    return name
+
+
+def load_material(reader: Reader, request: Request, pool: Pool) -> Material:
+    test = validation.test_images(reader, request.dataset)
+    pool_vectors = vectors.load(reader, request.dataset, request.encoder.name, pool.images, request.train_views)
+    return Material(pool, pool_vectors, test, _mean_of_views(reader, request, test))
+
+
+def _train(workspace: Workspace, request: Request) -> runs.Result:
+    def subset(reader: Reader) -> Pool:
+        pool = validation.pool(reader, request.dataset)
+        pool.require_two_classes()
+        return pool.take(pool.rows_kept(request.imbalance, request.seed))
+
+    def needs(reader: Reader) -> list[tuple[pl.DataFrame, Views]]:
+        test = validation.test_images(reader, request.dataset)
+        return [(test, request.test_views), (subset(reader).images, request.train_views)]
+
+    text = unit(_text_head(workspace, request).weight) if request.prompts else None
+    embed_selected(workspace, request.dataset, request.encoder, needs)
+    with workspace.store.read() as reader:
+        material = load_material(reader, request, subset(reader))
+    from workbench.devices import best_device
+    from workbench.heads import gda, linear, prompt
+
+    started = time.perf_counter()
+    data, remedy = material.examples(request), remedies.named(request.remedy)
+    if request.head == "linear":
+        [fitted] = linear.fit(data, [remedy], request.c, best_device())
+    elif request.head == "prompt":
+        fitted = prompt.fit(data, text, remedy, prompt.Recipe(), request.seed, best_device())
+    else:
+        fitted = gda.fit(data, text, remedy, best_device())
+    dataset = material.pool.dataset
+    if unseen := [name for name, share in zip(dataset.classes, fitted.prior, strict=True) if not share]:
+        log.warning(
+            f"{examples(unseen)} had no training images and will never be predicted. "
+            "With a CLIP encoder, --head gda and --head zeroshot know a class from its name."
+        )
+    return material.result(request.plan(dataset), fitted, data, time.perf_counter() - started)
+
+
+def _zero_shot(workspace: Workspace, request: Request) -> runs.Result:
+    def needs(reader: Reader) -> list[tuple[pl.DataFrame, Views]]:
+        return [(validation.test_images(reader, request.dataset), request.test_views)]
+
+    head = _text_head(workspace, request)
+    embed_selected(workspace, request.dataset, request.encoder, needs)
+    started = time.perf_counter()
+    with workspace.store.read() as reader:
+        dataset, test = datasets.get(reader, request.dataset), validation.test_images(reader, request.dataset)
+        found = _mean_of_views(reader, request, test)
+    scored, uniform = runs.Scored(test, head.logits(found)), np.full(len(head.bias), 1 / len(head.bias))
+    seconds = time.perf_counter() - started
+    return runs.Result(request.plan(dataset), dataset.classes, scored, seconds, prior=uniform, weights=asdict(head))
+
+
+def _validate_zero_shot(workspace: Workspace, request: Request, name: str) -> None:
+    """Score the images that a trained head would hold out, so that both can be compared without the test split."""
+
+    def held_out(reader: Reader) -> pl.DataFrame:
+        pool = validation.pool(reader, request.dataset)
+        return pool.images.filter(pool.folds(seed=0) >= 0) if len(pool.images) else pool.images
+
+    with workspace.store.read() as reader:
+        if runs.has_validation(reader, runs.get(reader, name)) or held_out(reader).is_empty():
+            return
+    embed_selected(workspace, request.dataset, request.encoder, lambda reader: [(held_out(reader), request.test_views)])
+    with workspace.store.read() as reader:
+        images = held_out(reader)
+        found = _mean_of_views(reader, request, images)
+    runs.add_validation(workspace.store, name, runs.Scored(images, _text_head(workspace, request).logits(found)))
+
+
+def _text_head(workspace: Workspace, request: Request) -> Head:
+    assert request.prompts
+    return zero_shot(prompt_jobs.prompt_vectors(workspace, request.dataset, request.encoder, request.prompts))
+
+
+def _mean_of_views(reader: Reader, request: Request, images: pl.DataFrame) -> Floats:
+    found = vectors.load(reader, request.dataset, request.encoder.name, images, request.test_views)
+    mean: Floats = found[0] if len(found) == 1 else found.mean(axis=0)
+    return mean

@@ -1,0 +1,101 @@
+"""What a user asks of a head: the options, their checks, and the run that they identify."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from features.encoders import Encoder
+from pipelines import prompts as prompt_jobs
+from pipelines.embed import Views, views_of
+from workbench import WorkbenchError, datasets, imbalance, remedies, runs
+from workbench.datasets import Dataset
+from workbench.errors import unknown
+from workbench.prompts import Prompts
+
+HEADS = ("zeroshot", "linear", "prompt", "gda")
+MIRRORS = ("none", "train", "test", "both")
+STARTS = ("text", "random")
+VERSION = 1  # of the heads' algorithms. Raise it when results change, so that old runs aren't taken for new ones
+
+
+@dataclass(frozen=True)
+class Request:
+    dataset: str
+    head: str
+    encoder: Encoder
+    prompts: Prompts | None = None  # None means the default templates, where the head reads text
+    mirror: str = "none"
+    imbalance: str = imbalance.NONE
+    remedy: str = remedies.DEFAULT
+    seed: int = 0
+    c: float | None = None  # of `linear`. None chooses it on validation
+    start: str = "text"  # of `prompt`
+
+    @property
+    def reads_text(self) -> bool:
+        by_head = {"zeroshot": True, "prompt": self.start == "text", "gda": self.encoder.has_text}
+        return by_head.get(self.head, False)
+
+    @property
+    def train_views(self) -> Views:
+        return views_of(mirror=self.mirror in ("train", "both"))
+
+    @property
+    def test_views(self) -> Views:
+        return views_of(mirror=self.mirror in ("test", "both"))
+
+    def check(self, dataset: Dataset) -> None:
+        """Fail on a mistake before any time is spent."""
+        for kind, value, known in (
+            ("head", self.head, HEADS),
+            ("mirror", self.mirror, MIRRORS),
+            ("start", self.start, STARTS),
+        ):
+            if value not in known:
+                raise unknown(kind, value, known)
+        remedies.named(self.remedy)
+        imbalance.kept_counts(self.imbalance, dataset.classes, np.ones(max(1, len(dataset.classes)), np.int64))
+        trains = (
+            self.imbalance != imbalance.NONE or self.remedy not in ("none", remedies.DEFAULT) or self.mirror == "train"
+        )
+        for misplaced, message in (
+            (self.seed < 0, "--seed can't be negative."),
+            (
+                self.head == "zeroshot" and trains,
+                "zeroshot doesn't train: leave out --imbalance, --remedy and --mirror train.",
+            ),
+            (self.c is not None and self.head != "linear", "--C is the penalty of --head linear only."),
+            (self.start != "text" and self.head != "prompt", "--start is for --head prompt only."),
+            (self.prompts and not self.reads_text, "This head reads no text: leave out --templates and --wording."),
+        ):
+            if misplaced:
+                raise WorkbenchError(message)
+        if self.reads_text:
+            prompt_jobs.require_text(self.encoder)
+        if self.mirror != "none":
+            datasets.require_mirrorable(dataset)
+
+    def plan(self, dataset: Dataset, kind: str = "head") -> runs.Plan:
+        trains = self.head != "zeroshot"
+        settings: dict[str, Any] = {"version": VERSION, "mirror": self.mirror}
+        model = self.head if kind == "head" else kind
+        if self.prompts:
+            settings |= {"templates": self.prompts.templates, "words": self.prompts.words}
+            model += f"-{self.prompts.label}" * (not trains or self.prompts.label != "clip7")
+        if self.head == "linear":
+            settings["fixed_c"] = self.c
+            model += f"-C{self.c:g}" if self.c else ""
+        if self.head == "prompt":
+            settings["start"] = self.start
+            model += "-random" * (self.start == "random")
+        thinned = self.imbalance != imbalance.NONE or kind == "sweep"
+        parts = [
+            (self.imbalance, thinned),
+            (self.remedy, trains and (thinned or self.remedy != remedies.DEFAULT)),
+            (f"mirror-{self.mirror}", self.mirror != "none"),
+            (f"seed{self.seed}", trains and (self.seed != 0 or kind == "sweep")),
+        ]
+        name = "/".join([dataset.name, self.encoder.name, model, *(part for part, shown in parts if shown)])
+        plan = runs.Plan(name, dataset.name, dataset.revision, kind, self.head, self.encoder.name, settings=settings)
+        return replace(plan, imbalance=self.imbalance, remedy=self.remedy, seed=self.seed) if trains else plan
