@@ -29,6 +29,9 @@ sql: $(INSTALLED) ## Open the results in DuckDB's shell
 dashboard: $(INSTALLED) ## Open the dashboard (PORT=8501)
 	@$(BIN)/workbench dashboard $${PORT:+--port "$$PORT"}
 
+reproduce: $(INSTALLED) ## Run the three reference studies (DATA=folder REPEATS=3)
+	@$(BIN)/workbench study all $${DATA:+--source "$$DATA"} $${REPEATS:+--repeats "$$REPEATS"}
+
 test: $(INSTALLED) ## Run the tests (WORKBENCH_TEST_DATA=folder adds those on real images)
 	$(BIN)/pytest
 

@@ -109,9 +109,7 @@ def _logits(given: Predictions, ids: pl.Series, columns: list[str], classes: lis
         scores = np.stack([np.zeros_like(scores), scores], axis=1)
     if scores.shape != (len(ids), len(columns)):
         raise WorkbenchError(f"{len(ids):,} ids and {len(columns)} classes don't fit scores of shape {scores.shape}.")
-    _refuse(
-        ids.filter(pl.Series(~np.isfinite(scores).all(axis=1))).to_list(), "images have NaN, infinite or empty scores"
-    )
+    _refuse(ids.filter((~np.isfinite(scores)).sum(axis=1) > 0).to_list(), "images have NaN, infinite or empty scores")
     if given.logits is None:
         improper = (scores < 0).any(axis=1) | (np.abs(scores.sum(axis=1) - 1) > 0.05)
         _refuse(ids.filter(improper).to_list(), "images have probabilities that are negative or don't sum to 1")

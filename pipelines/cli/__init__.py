@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from pipelines.cli import answers, data, lab, serving, upkeep
+from pipelines.cli import answers, auditing, classifier, data, inputs, lab, networks, serving, upkeep
 from pipelines.cli.options import WorkspaceOption
 from pipelines.cli.output import NoteHandler
 from workbench import WorkbenchError
@@ -14,7 +14,7 @@ from workbench import WorkbenchError
 app = typer.Typer(
     no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None, name="workbench"
 )
-for commands in (data, lab, answers, serving, upkeep):
+for commands in (data, inputs, lab, networks, answers, auditing, classifier, serving, upkeep):
     app.add_typer(commands.app)
 
 

@@ -1,4 +1,4 @@
-"""Commands that bring images in and embed them."""
+"""Commands that embed images."""
 
 import logging
 import shlex
@@ -9,6 +9,7 @@ import typer
 import workbench
 from pipelines.cli import answers, output
 from pipelines.cli.options import (
+    SOURCES,
     DatasetArgument,
     DatasetNameOption,
     EncodersOption,
@@ -19,12 +20,11 @@ from pipelines.cli.options import (
 
 app = typer.Typer()
 log = logging.getLogger("workbench")
-_SOURCE = "A folder of class folders, a folder of Parquet files, a hub id, or digits."
 
 
 @app.command()
 def features(
-    source: Annotated[str | None, typer.Argument(help=f"{_SOURCE}  [default: CIFAR-10 from the hub]")] = None,
+    source: Annotated[str | None, typer.Argument(help=f"{SOURCES}  [default: CIFAR-10 from the hub]")] = None,
     name: DatasetNameOption = None,
     limit: LimitOption = None,
     encoder: EncodersOption = None,
@@ -57,23 +57,6 @@ def features(
     print(" ", output.command(ws, "sql", "SELECT run, class, recall FROM class_metrics ORDER BY recall LIMIT 10"))
     print(" ", shlex.join([output.program("duckdb"), output.short(ws.store.replica)]))
     print(" ", output.command(ws, "dashboard"))
-
-
-@app.command()
-def add(
-    source: Annotated[str, typer.Argument(help=_SOURCE)],
-    name: DatasetNameOption = None,
-    limit: LimitOption = None,
-    workspace: WorkspaceOption = None,
-) -> None:
-    """Add a source as a data set, or bring it up to date."""
-    from features import sources
-    from pipelines import add as job
-
-    found = sources.locate(source)
-    ws = workbench.open(workspace, create=True)
-    output.say(job.summary(ws, job.add(ws, found, name=name, limit=limit)))
-    ws.sync()
 
 
 @app.command()

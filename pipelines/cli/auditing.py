@@ -1,0 +1,5 @@
+"""Commands that audit a data set."""
+
+import typer
+
+app = typer.Typer()

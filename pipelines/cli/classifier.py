@@ -1,0 +1,5 @@
+"""Commands that take a classifier out of the workspace."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""Commands that train networks and run studies."""
+
+import typer
+
+app = typer.Typer()
