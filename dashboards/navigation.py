@@ -1,0 +1,45 @@
+"""The frame around every page: the menu, errors, and the watch for new results."""
+
+import importlib
+from functools import partial
+from pathlib import Path
+
+import streamlit as st
+
+from dashboards import record, text
+from workbench import WorkbenchError
+
+FOLDER = Path(__file__).parent
+TITLES = ("Overview", "Classes", "Imbalance", "Compare", "Prompts", "Training", "Data", "SQL")
+WATCH_SECONDS = 2
+
+
+def show() -> None:
+    st.set_page_config(layout="wide", page_icon=FOLDER / "icon.svg")
+    st.html(FOLDER / "style.css")
+    pages = [page(title) for title in TITLES if (FOLDER / "pages" / f"{title.lower()}.py").exists()]
+    chosen = st.navigation(pages, position="top")
+    st.set_page_config(page_title=f"{chosen.title} · workbench")
+    with st.container(key="watch"):
+        _watch(record.stamp())
+    chosen.run()
+
+
+def page(title: str) -> st.Page:
+    return st.Page(partial(_run, title.lower()), title=title, url_path=title.lower(), default=title == TITLES[0])
+
+
+def _run(name: str) -> None:
+    try:
+        if not record.exists():
+            text.nothing_yet(f"There are no results in {record.folder()} yet.", "features")
+        else:
+            importlib.import_module(f"dashboards.pages.{name}").show()
+    except WorkbenchError as error:
+        text.problem(error)
+
+
+@st.fragment(run_every=WATCH_SECONDS)
+def _watch(shown: record.Stamp) -> None:
+    if record.stamp() != shown:
+        st.rerun()

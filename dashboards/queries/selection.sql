@@ -1,0 +1,9 @@
+-- name: datasets
+-- The one with the newest run comes first.
+SELECT dataset FROM datasets LEFT JOIN runs USING (dataset) GROUP BY dataset ORDER BY max(run_id) DESC NULLS LAST, dataset;
+
+-- name: dataset_of
+SELECT dataset FROM runs WHERE run = $run;
+
+-- name: runs
+SELECT run, run_id, kind, model, encoder, imbalance, remedy, seed FROM runs WHERE dataset = $dataset ORDER BY run_id;
