@@ -43,6 +43,7 @@ lint: $(INSTALLED) ## Run ruff, mypy and import-linter
 
 bench: $(INSTALLED) ## Measure the figures of docs/performance.md (DATA=folder BENCH="extraction heads")
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[bench]'
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --no-deps openvino # without its telemetry package
 	$(BIN)/python -m benchmarks $$BENCH $${DATA:+--data "$$DATA"}
 
 constraints: $(INSTALLED) ## Pin what .venv holds now. Packages that torch pins itself are left to it

@@ -21,7 +21,7 @@ def main() -> None:
         "--data", type=Path, default=os.environ.get("WORKBENCH_TEST_DATA"), help="has cifar10/, photos/"
     )
     parser.add_argument("--workspace", type=Path, help="one that `make features` filled from cifar10/; it is only read")
-    parser.add_argument("--only", default="", help="measure just the rows whose name holds this text")
+    parser.add_argument("--only", default="", help="measure just the rows whose name matches this regular expression")
     arguments = parser.parse_args()
     if arguments.data is None or not (arguments.data / "cifar10").is_dir():
         parser.error("--data (make bench DATA=...) must be a folder with cifar10/ and photos/: see docs/development.md")

@@ -2,6 +2,7 @@
 
 import os
 import platform
+import re
 import shutil
 import statistics
 import time
@@ -25,7 +26,7 @@ class Bench:
     _columns: tuple[str, ...] = field(default=(), init=False)
 
     def wants(self, name: str) -> bool:
-        return self.only in name
+        return re.search(self.only, name) is not None
 
     def empty(self, name: str = "empty") -> Workspace:
         shutil.rmtree(self.scratch / name, ignore_errors=True)

@@ -18,9 +18,7 @@ log = logging.getLogger("workbench")
 class Embedder:
     def __init__(self, encoder: Encoder, device: torch.device) -> None:
         self.encoder, self.device = encoder, device
-        self.tower, self.dtype = towers.image_tower(encoder, device)
-        mean, std = (torch.tensor(v, device=device) for v in (encoder.preprocessing.mean, encoder.preprocessing.std))
-        self.scale, self.shift = 1 / (255 * std), -mean / std
+        self.tower = towers.image_tower(encoder, device)
         # On a CPU, small batches keep the activations in cache.
         self.batch_size = {"cuda": 512, "cpu": 16 if "B-32" in encoder.architecture else 8}.get(device.type, 64)
 
@@ -49,11 +47,8 @@ class Embedder:
     def _embed(self, pixels: Tensor, mirrored: bool) -> Tensor:
         pixels = pixels.to(self.device, non_blocking=True)
         pixels = enlarge(pixels.flip(2) if mirrored else pixels, self.encoder.preprocessing.size)
-        side = pixels.shape[2]
-        # Whole rows at a time: a last dimension of 3 would keep the arithmetic from being vectorised.
-        rows = torch.addcmul(self.shift.repeat(side), pixels.flatten(2), self.scale.repeat(side)).to(self.dtype)
-        with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
-            vectors = self.tower(rows.unflatten(2, (side, 3)).permute(0, 3, 1, 2))
+        with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):  # float32 means float32
+            vectors = self.tower(pixels)
         return functional.normalize(vectors.float(), dim=1)
 
 

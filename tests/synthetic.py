@@ -20,9 +20,16 @@ def add_dataset(ws, name="toy", train=(60, 60, 60), test=None, classes=None, cen
     """Register a data set whose vectors are cached as `resnet18`, so that jobs embed nothing. It has no image files."""
     classes = list(classes or [f"class{i}" for i in range(len(train))])
     centres = np.eye(len(classes), max(16, len(classes))) if centres is None else centres
+    test = test or [40] * len(classes)
+    splits = {"train": blobs(train, centres, noise, 2 * seed), "test": blobs(test, centres, noise, 2 * seed + 1)}
+    add_vectors(ws, name, classes, splits)
+    return classes
+
+
+def add_vectors(ws, name, classes, splits):
+    """The same from {split: (vectors, class positions)}."""
     frames, found = [], []
-    for offset, (split, counts) in enumerate({"train": train, "test": test or [40] * len(classes)}.items()):
-        x, labels = blobs(counts, centres, noise, 2 * seed + offset)
+    for split, (x, labels) in splits.items():
         rows = pl.DataFrame({"label": pl.Series(classes).gather(labels)}).with_row_index("file_row")
         frames.append(rows.with_columns(split=pl.lit(split), image_id=pl.format(split + "/{}", "file_row")))
         found.append(x)
@@ -37,7 +44,6 @@ def add_dataset(ws, name="toy", train=(60, 60, 60), test=None, classes=None, cen
     for first in range(0, len(x), 16_384):
         chunk = slice(first, first + 16_384)
         vectors.save(ws.store, identity, hashes[chunk], x[chunk], mirrored=False)
-    return classes
 
 
 def add_random_run(ws, name, dataset="toy", skill=1.5, seed=0, **options):

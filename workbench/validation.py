@@ -35,10 +35,9 @@ class Pool:
     def take(self, rows: Integers) -> "Pool":
         return Pool(self.dataset, self.images[rows], self.labels[rows])
 
-    def folds(self, seed: int) -> Integers:
-        return folds(
-            self.labels, self.images["unit"].to_numpy(), (self.images["split"] == "validation").to_numpy(), seed
-        )
+    def folds(self, seed: int, *, holdout: bool = True) -> Integers:
+        supplied = (self.images["split"] == "validation").to_numpy()
+        return folds(self.labels, self.images["unit"].to_numpy(), supplied, seed, holdout=holdout)
 
     def require_two_classes(self) -> None:
         if (self.counts > 0).sum() < 2:
@@ -68,11 +67,11 @@ def positions(labels: pl.Series, classes: list[str]) -> Integers:
     return labels.cast(pl.Enum(classes)).to_physical().to_numpy().astype(np.int64)
 
 
-def folds(labels: Integers, units: Integers, supplied: Mask, seed: int) -> Integers:
+def folds(labels: Integers, units: Integers, supplied: Mask, seed: int, *, holdout: bool = True) -> Integers:
     """The fold in which each image is held out, or ALWAYS_TRAINS. A holdout is the single fold 0.
 
     The supplied validation images are the holdout, or else a tenth of each class is, unless that leaves a class with
-    under 20 on either side. Images of one unit stay together.
+    under 20 on either side. Images of one unit stay together. Without `holdout` there are always folds.
     """
     counts = np.bincount(labels)
     _, first, unit_of = np.unique(units, return_index=True, return_inverse=True)
@@ -80,7 +79,8 @@ def folds(labels: Integers, units: Integers, supplied: Mask, seed: int) -> Integ
     units_in_class = np.bincount(unit_labels, minlength=len(counts))[unit_labels]
     # Another stream than the subset's, whose first turns are the images that it kept.
     turn = imbalance.turns(unit_labels, seed + 1_000_003)
-    for held_out in (np.bincount(unit_of, supplied) > 0, turn < np.round(HOLDOUT_SHARE * units_in_class)):
+    holdouts = np.bincount(unit_of, supplied) > 0, turn < np.round(HOLDOUT_SHARE * units_in_class)
+    for held_out in holdouts if holdout else ():
         held = np.bincount(labels[held_out[unit_of]], minlength=len(counts))
         if (np.minimum(held, counts - held)[counts > 0] >= FEWEST_HELD_OUT).all():
             return np.where(held_out, 0, ALWAYS_TRAINS)[unit_of]

@@ -15,13 +15,12 @@ Tower = Callable[[Tensor], Tensor]
 _TUNED = {"clip": transformer.clip_image, "dinov2": transformer.dinov2, "resnet": resnet.resnet}
 
 
-def image_tower(encoder: Encoder, device: torch.device) -> tuple[Tower, torch.dtype]:
-    """A function from normalised images (n, 3, size, size) to vectors (n, d), and the type that it takes."""
-    dtype = torch.float32 if encoder.preprocessing.exact else fast_dtype(device)
+def image_tower(encoder: Encoder, device: torch.device) -> Tower:
+    """A function from pixels (n, size, size, 3), with levels from 0 to 255, to vectors (n, d)."""
+    layers = Layers(device, torch.float32 if encoder.preprocessing.exact else fast_dtype(device))
     if encoder.family not in _TUNED:
-        return plain.image_tower(encoder, device, dtype), torch.float32
-    checkpoint = Checkpoint(encoder.weights.path())
-    return _TUNED[encoder.family](checkpoint, Layers(device, dtype), encoder.preprocessing.size), dtype
+        return plain.image_tower(encoder, layers)
+    return _TUNED[encoder.family](Checkpoint(encoder.weights.path()), layers, encoder.preprocessing)
 
 
 def text_tower(encoder: Encoder, device: torch.device) -> Tower:

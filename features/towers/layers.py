@@ -1,6 +1,6 @@
 """Inference layers with their activation and residual sum fused in, where the device has a kernel for that."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
@@ -36,6 +36,18 @@ class Layers:
 
     def place(self, tensor: Tensor) -> Tensor:
         return tensor.to(self.device).to(self.dtype).contiguous()
+
+    def normaliser(self, mean: Sequence[float], std: Sequence[float]) -> Callable[[Tensor], Tensor]:
+        """Pixels (n, side, side, 3) to normalised, channels-last images (n, 3, side, side)."""
+        means, stds = torch.tensor([mean, std], device=self.device)
+
+        def normalise(pixels: Tensor) -> Tensor:
+            side = pixels.shape[2]
+            # Whole rows at a time: a last dimension of 3 would keep the arithmetic from being vectorised.
+            rows = torch.addcmul((-means / stds).repeat(side), pixels.flatten(2), (1 / (255 * stds)).repeat(side))
+            return rows.to(self.dtype).unflatten(2, (side, 3)).permute(0, 3, 1, 2)
+
+        return normalise
 
     def norm(self, weight: Tensor, bias: Tensor, eps: float) -> Callable[[Tensor], Tensor]:
         weight, bias = self.place(weight), self.place(bias)

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from features.encoders import Encoder
 from features.towers.checkpoint import readable
+from features.towers.layers import Layers
 from workbench.errors import WorkbenchError
 
 
@@ -36,13 +37,14 @@ def load(encoder: Encoder, device: torch.device) -> Any:
     return model.eval().requires_grad_(False).to(device)
 
 
-def image_tower(encoder: Encoder, device: torch.device, dtype: torch.dtype) -> Callable[[Tensor], Tensor]:
-    model = load(encoder, device)
+def image_tower(encoder: Encoder, layers: Layers) -> Callable[[Tensor], Tensor]:
+    model, recipe = load(encoder, layers.device), encoder.preprocessing
     forward = model.encode_image if encoder.has_text else model
+    normalise = Layers(layers.device, torch.float32).normaliser(recipe.mean, recipe.std)
 
-    def encode(images: Tensor) -> Tensor:
-        with torch.autocast(device.type, dtype, enabled=dtype != torch.float32):
-            vectors: Tensor = forward(images)
+    def encode(pixels: Tensor) -> Tensor:
+        with torch.autocast(layers.device.type, layers.dtype, enabled=layers.dtype != torch.float32):
+            vectors: Tensor = forward(normalise(pixels))
         return vectors
 
     return encode

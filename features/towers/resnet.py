@@ -5,13 +5,14 @@ from collections.abc import Callable
 from torch import Tensor
 from torch.nn import functional
 
+from features.preprocessing import Preprocessing
 from features.towers.checkpoint import Checkpoint
 from features.towers.layers import Activation, Layer, Layers
 
 BATCH_NORM_EPS = 1e-5
 
 
-def resnet(weights: Checkpoint, layers: Layers, size: int) -> Callable[[Tensor], Tensor]:
+def resnet(weights: Checkpoint, layers: Layers, recipe: Preprocessing) -> Callable[[Tensor], Tensor]:
     def folded(convolution: str, norm: str, stride: int, activation: Activation = "relu") -> Layer:
         gain, shift = weights.pair(norm)
         gain = gain / (weights[f"{norm}.running_var"] + BATCH_NORM_EPS).sqrt()
@@ -25,7 +26,7 @@ def resnet(weights: Checkpoint, layers: Layers, size: int) -> Callable[[Tensor],
             return path, None
         return path, folded(f"{name}.downsample.0", f"{name}.downsample.1", stride, "none")
 
-    stem = folded("conv1", "bn1", 2)
+    normalise, stem = layers.normaliser(recipe.mean, recipe.std), folded("conv1", "bn1", 2)
     blocks = [
         block(name, 2 if stage > 1 and name.endswith(".0") else 1)
         for stage in (1, 2, 3, 4)
@@ -33,8 +34,8 @@ def resnet(weights: Checkpoint, layers: Layers, size: int) -> Callable[[Tensor],
     ]
     weights.finish(spare=r"^fc\.|num_batches_tracked$")
 
-    def encode(images: Tensor) -> Tensor:
-        x = functional.max_pool2d(stem(images), 3, 2, 1)
+    def encode(pixels: Tensor) -> Tensor:
+        x = functional.max_pool2d(stem(normalise(pixels)), 3, 2, 1)
         for (*first, last), shortcut in blocks:
             residual = shortcut(x) if shortcut else x
             for layer in first:

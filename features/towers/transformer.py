@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from features.preprocessing import Preprocessing
 from features.towers.checkpoint import Checkpoint
 from features.towers.layers import Layer, Layers
 
@@ -37,16 +38,16 @@ class Block:
         return self.down(self.up(self.norm2(x)), x)
 
 
-def clip_image(weights: Checkpoint, layers: Layers, size: int) -> Callable[[Tensor], Tensor]:
-    embed = _embedding(
-        layers, weights["visual.conv1.weight"], None, weights["visual.class_embedding"],
-        weights["visual.positional_embedding"],
-    )  # fmt: skip
+def clip_image(weights: Checkpoint, layers: Layers, recipe: Preprocessing) -> Callable[[Tensor], Tensor]:
+    kernel, class_token, positions = (
+        weights[f"visual.{name}"] for name in ("conv1.weight", "class_embedding", "positional_embedding")
+    )
+    embed = _embedding(layers, recipe, kernel, torch.zeros(len(kernel)), class_token, positions)
     first_norm, last_norm = (layers.norm(*weights.pair(f"visual.{name}"), CLIP_EPS) for name in ("ln_pre", "ln_post"))
     blocks = [_clip_block(weights, layers, name) for name in weights.numbered("visual.transformer.resblocks")]
     project = layers.linear(weights["visual.proj"].T)
     weights.finish(spare=r"^(?!visual\.)")
-    return lambda images: project(last_norm(_class_token(blocks, first_norm(embed(images)))))
+    return lambda pixels: project(last_norm(_class_token(blocks, first_norm(embed(pixels)))))
 
 
 def clip_text(weights: Checkpoint, layers: Layers) -> Callable[[Tensor], Tensor]:
@@ -66,10 +67,10 @@ def clip_text(weights: Checkpoint, layers: Layers) -> Callable[[Tensor], Tensor]
     return encode
 
 
-def dinov2(weights: Checkpoint, layers: Layers, size: int) -> Callable[[Tensor], Tensor]:
+def dinov2(weights: Checkpoint, layers: Layers, recipe: Preprocessing) -> Callable[[Tensor], Tensor]:
     kernel, bias = weights.pair("patch_embed.proj")
-    positions = _resample(weights["pos_embed"][0], size // kernel.shape[-1])
-    embed = _embedding(layers, kernel, bias, weights["cls_token"].flatten(), positions)
+    positions = _resample(weights["pos_embed"][0], recipe.size // kernel.shape[-1])
+    embed = _embedding(layers, recipe, kernel, bias, weights["cls_token"].flatten(), positions)
 
     def scaled(layer: str, gamma: str) -> Layer:
         """LayerScale folded into the layer before it."""
@@ -89,7 +90,7 @@ def dinov2(weights: Checkpoint, layers: Layers, size: int) -> Callable[[Tensor],
     ]
     norm = layers.norm(*weights.pair("norm"), DINOV2_EPS)
     weights.finish(spare=r"^$")
-    return lambda images: norm(_class_token(blocks, embed(images)))
+    return lambda pixels: norm(_class_token(blocks, embed(pixels)))
 
 
 def _clip_block(weights: Checkpoint, layers: Layers, name: str) -> Block:
@@ -106,17 +107,25 @@ def _clip_block(weights: Checkpoint, layers: Layers, name: str) -> Block:
 
 
 def _embedding(
-    layers: Layers, kernel: Tensor, bias: Tensor | None, class_token: Tensor, positions: Tensor
+    layers: Layers, recipe: Preprocessing, kernel: Tensor, bias: Tensor, class_token: Tensor, positions: Tensor
 ) -> Callable[[Tensor], Tensor]:
-    """Images to tokens. Patches don't overlap, so their convolution is one matrix product."""
-    patch = kernel.shape[-1]
-    project = layers.linear(kernel.permute(0, 2, 3, 1).flatten(1), bias)
+    """Pixels to tokens. Patches don't overlap, so their convolution is one matrix product.
+
+    The normalisation is folded into it. What is left, (level − 128) / 64, is exact in half precision, where rounding
+    normalised pixels would cause a third of the whole error.
+    """
+    patch, grid = kernel.shape[-1], recipe.size // kernel.shape[-1]
+    mean, std = torch.tensor([recipe.mean, recipe.std])
+    kernel = kernel.permute(0, 2, 3, 1) / std
+    bias = bias + (kernel * (128 / 255 - mean)).sum(dim=(1, 2, 3))
+    project = layers.linear(kernel.flatten(1) * 64 / 255, bias)
     first, rest = layers.place(class_token + positions[0]), layers.place(positions[1:])
 
-    def embed(images: Tensor) -> Tensor:
-        n, grid = len(images), images.shape[-1] // patch
-        patches = images.permute(0, 2, 3, 1).reshape(n, grid, patch, grid, patch * 3).transpose(2, 3)
-        return torch.cat([first.expand(n, 1, -1), project(patches.reshape(n, grid * grid, -1)) + rest], dim=1)
+    def embed(pixels: Tensor) -> Tensor:
+        n = len(pixels)
+        patches = pixels.reshape(n, grid, patch, grid, patch * 3).transpose(2, 3)
+        patches = patches.to(layers.dtype, memory_format=torch.contiguous_format, copy=True).sub_(128).div_(64)
+        return torch.cat([first.expand(n, 1, -1), project(patches.view(n, grid * grid, -1)) + rest], dim=1)
 
     return embed
 

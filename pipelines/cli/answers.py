@@ -2,6 +2,7 @@
 
 import logging
 import os
+from pathlib import Path
 from typing import Annotated, Any
 
 import polars as pl
@@ -10,7 +11,7 @@ import typer
 import workbench
 from pipelines.cli import output
 from pipelines.cli.options import Format, FormatOption, RunArgument, WorkspaceOption
-from workbench import Workspace, console, diagnosis, runs, verdicts
+from workbench import WorkbenchError, Workspace, console, diagnosis, runs, verdicts
 
 app = typer.Typer()
 log = logging.getLogger("workbench")
@@ -38,11 +39,20 @@ def leaderboard(ws: Workspace, form: Format, where: str, values: list[Any], titl
 @app.command()
 def report(
     run: Annotated[str | None, typer.Argument(help="A run to look into.  [default: list them all]")] = None,
+    html: Annotated[Path | None, typer.Option(help="Write the run's report as one self-contained page.")] = None,
     form: FormatOption = "table",
     workspace: WorkspaceOption = None,
 ) -> None:
     """Print the leaderboard, or one run's classes and diagnosis."""
     ws = workbench.open(workspace)
+    if html:
+        from pipelines import html_report
+
+        if run is None:
+            raise WorkbenchError("--html writes one run's page. Name it: workbench report RUN --html FILE")
+        html_report.write(ws, run, html)
+        output.say(f"Wrote {html}.")
+        return
     if run is None:
         if leaderboard(ws, form, "kind <> 'sweep'", []).is_empty():
             log.info("There are no runs yet. `workbench features` and `workbench fit` make some.")

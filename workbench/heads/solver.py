@@ -3,7 +3,7 @@
 Each head minimises  Σᵢ weightᵢ · cross-entropy(W·xᵢ + b, yᵢ) + penalty · ‖W‖² / 2.
 
 Heads differ in their weights and penalty, and share each pass over the vectors. A class's Hessian is close to
-curvature × (within-class covariance) + penalty around that class's mean, so in the covariance's eigenbasis it can be
+curvature × covariance + penalty around that class's centre, so in the covariance's eigenbasis it can be
 inverted element by element. That makes L-BFGS converge in tens of iterations rather than hundreds.
 """
 
@@ -22,6 +22,10 @@ MAX_ITERATIONS = 500
 COVARIANCE_ROWS = 8192  # a preconditioner needs no more
 STACKED_CLASSES = 1024  # heads × classes in one pass: more gains no speed and costs memory
 CPU_BLOCK, GPU_BLOCK = 2**19, 2**26  # logits computed at a time
+CPU_ROWS = 2048  # at most, so that the gradient finds the vectors still in cache
+# Curvature comes from the images near a class's boundary, which lie between the overall mean and the class's own.
+TOWARD_CLASS_MEAN = 0.25
+LEAST_CURVATURE = 0.05  # of the mean over classes. It keeps the steps of a well-separated class in bounds
 
 
 @dataclass(frozen=True)
@@ -43,11 +47,11 @@ class Solver:
         counts = torch.bincount(self.labels, minlength=class_count)
         means = x.new_zeros(class_count, x.shape[1]).index_add_(0, self.labels, x) / counts.clamp(min=1)[:, None]
         step = -(-len(x) // COVARIANCE_ROWS)
-        spread = x[::step] - SHARE * means[self.labels[::step]] - (1 - SHARE) * x[::step].mean(0)
+        centres = x[::step].mean(dim=0).lerp(means, TOWARD_CLASS_MEAN)
+        spread = x[::step] - centres[self.labels[::step]]
         variances, basis = torch.linalg.eigh((product(spread.T, spread.T) / len(spread)).cpu())
         self.variances, self.basis = variances.clamp(min=0).to(device), basis.contiguous().to(device)
-        self.centres = (SHARE * means + (1 - SHARE) * x[::step].mean(0)) @ self.basis
-        self.passes = 0
+        self.centres = centres @ self.basis
 
     def solve(self, weights: Floats, penalties: Floats, start: Tensor | None, tolerance: float) -> Solution:
         """Fit heads with image weights (heads, images), until the expected gain is under `tolerance` × objective."""
@@ -99,12 +103,11 @@ class Solver:
 
     def _evaluate(self, theta: Tensor, w: Tensor, penalty: Tensor, masks: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Each head's objective, its gradient, and each class's curvature Σ weight · p(1 − p)."""
-        self.passes += 1
         heads, classes = theta.shape[:2]
         weight, bias = product(theta[..., :-1].flatten(0, 1), self.basis), theta[..., -1:] + masks[..., None]
         slope, value = torch.zeros_like(weight), theta.new_zeros(heads, 1, 1)
         bias_slope, curvature = torch.zeros_like(bias), torch.zeros_like(bias)
-        rows = max(512, min(CPU_BLOCK // len(weight), ROWS)) if theta.is_cpu else max(512, GPU_BLOCK // len(weight))
+        rows = max(512, min(CPU_BLOCK // len(weight), CPU_ROWS)) if theta.is_cpu else max(512, GPU_BLOCK // len(weight))
         for x, labels, share in zip(
             self.x.split(rows), self.labels.split(rows), w[:, None].split(rows, 2), strict=True
         ):
@@ -129,7 +132,7 @@ class Solver:
         self, gradient: Tensor, history: deque[tuple[Tensor, Tensor, Tensor]], curvature: Tensor, penalty: Tensor
     ) -> Tensor:
         """L-BFGS's two-loop recursion, around the preconditioner."""
-        curvature = curvature + FLOOR * curvature.mean(dim=1, keepdim=True) + 1e-12
+        curvature = curvature + LEAST_CURVATURE * curvature.mean(dim=1, keepdim=True) + 1e-12
         stiffness = curvature * self.variances + penalty[:, None, None]
 
         def precondition(g: Tensor) -> Tensor:
@@ -148,9 +151,6 @@ class Solver:
         for (s, y, rho), alpha in zip(history, reversed(alphas), strict=True):
             q.addcmul_(alpha - rho * _dot(y, q), s)
         return q
-
-
-SHARE, FLOOR, ROWS = 0.5, 0.01, 2048
 
 
 def _dot(a: Tensor, b: Tensor) -> Tensor:
