@@ -43,8 +43,11 @@ def screen(data: bytes) -> None:
     with _opened(data) as image:
         if image.format in ("JPEG", "MPO"):
             complete = data.rfind(b"\xff\xd9") > data.rfind(b"\xff\xda")  # the end marker follows the last scan
-        else:
-            complete = image.format == "PNG" and data.endswith(b"IEND\xaeB`\x82")
+        elif complete := image.format == "PNG":
+            try:
+                image.verify()  # every chunk's checksum
+            except (OSError, SyntaxError):
+                complete = False
     if not complete:
         decode(data, at_least=1)
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from workbench import digests, schema, splits
+from workbench import corrections, digests, limits, schema, splits
 from workbench.errors import WorkbenchError, unknown
-from workbench.store import Reader, Store
+from workbench.store import Reader, Store, Transaction
 
 log = logging.getLogger("workbench")
 
@@ -34,6 +34,8 @@ class Contents:
     mirrorable: bool
     images: pl.DataFrame  # image_id, image_hash, split, label, group, file, file_row, file_stamp
     skipped: pl.DataFrame  # image_id, reason
+    limit: int | None = None
+    label_column: str | None = None
 
 
 def find(reader: Reader, name: str) -> Dataset | None:
@@ -60,28 +62,57 @@ def images(reader: Reader, name: str, wanted: Sequence[str] = splits.SPLITS, *, 
     )
 
 
-def register(store: Store, name: str, contents: Contents) -> Dataset:
-    """Store what a source holds, as a new revision if any image, label or split changed."""
+def register(store: Store, name: str, contents: Contents, changes: corrections.Changes | None = None) -> Dataset:
+    """Store what a source holds, with its corrections, as a new revision if any image, label or split changed."""
     with store.write() as transaction:
         before = find(transaction, name)
+        corrected = _corrected(transaction, name, contents, changes or corrections.Changes())
         remembered = transaction.sql("SELECT image_hash, split FROM assigned_splits WHERE dataset = ?", [name])
-        rows, assigned, note = splits.assign(contents.images, remembered)
+        # Splits come from the source's labels, so no correction moves an image. A source without any has no others.
+        own_labels = contents.images["label"].count() > 0
+        rows, assigned, notes = splits.assign(contents.images if own_labels else corrected, remembered, own_labels)
+        rows = rows.with_columns(corrected["label"], corrected["excluded"])
+        excluded = rows.filter("excluded").select("image_id", reason=pl.lit(corrections.EXCLUDED))
+        rows = rows.filter(~pl.col("excluded"))
+        if rows.is_empty():
+            raise WorkbenchError(f"The corrections exclude every image of {name!r}. Nothing was changed.")
+        classes = _classes(contents, rows["label"])
         content_hash = digests.of_values(
-            contents.classes, digests.of_rows(rows.select("image_id", "image_hash", "split", "label", "unit"))
+            classes, digests.of_rows(rows.select("image_id", "image_hash", "split", "label", "unit"))
         )
         revision = before.revision + (content_hash != before.content_hash) if before else 1
-        dataset = Dataset(
-            name, contents.source, revision, contents.classes, contents.mirrorable, content_hash, contents.stamp
-        )
+        dataset = Dataset(name, contents.source, revision, classes, contents.mirrorable, content_hash, contents.stamp)
         row = pl.DataFrame([vars(dataset)], schema_overrides={"classes": pl.List(pl.String)}).drop("name")
         transaction.replace("datasets", row, dataset=name)
         stored = [column for column in schema.tables()["images"].columns if column != "dataset"]
         transaction.replace("images", rows.with_row_index("position").select(stored), dataset=name)
-        transaction.replace("skipped_images", contents.skipped, dataset=name)
+        transaction.replace("skipped_images", pl.concat([contents.skipped, excluded], how="diagonal"), dataset=name)
         transaction.insert("assigned_splits", assigned.with_columns(dataset=pl.lit(name)))
-    if note and dataset.classes and (not before or revision != before.revision):
-        log.info(note)
+        options = pl.DataFrame({"image_limit": [contents.limit], "label_column": [contents.label_column]})
+        transaction.replace("source_options", options, dataset=name)
+    if dataset.classes and (not before or revision != before.revision):
+        for note in notes:
+            log.info(note)
     return dataset
+
+
+def _corrected(transaction: Transaction, name: str, contents: Contents, changes: corrections.Changes) -> pl.DataFrame:
+    """Bring the stored corrections up to date, and apply them to the source's images."""
+    stored = transaction.sql("SELECT * EXCLUDE (dataset) FROM corrections WHERE dataset = ?", [name])
+    if len(stored):
+        stored = corrections.follow_renames(stored, contents.images, images(transaction, name))
+    stored = corrections.merge(stored, changes, contents.images, contents.classes, contents.skipped)
+    transaction.replace("corrections", stored, dataset=name)
+    return corrections.relabel(contents.images, stored)
+
+
+def _classes(contents: Contents, labels: pl.Series) -> list[str]:
+    """The source's classes without those that corrections emptied, then those that they added."""
+    in_use = set(labels.drop_nulls().unique())
+    emptied = set(contents.images["label"].unique()) - in_use
+    classes = [name for name in contents.classes if name not in emptied] + sorted(in_use - set(contents.classes))
+    limits.check(len(classes), limits.CLASSES, "classes", "Check that the labels are not file names or ids.")
+    return classes
 
 
 def skip(store: Store, reasons: dict[str, str]) -> None:

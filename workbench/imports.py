@@ -1,6 +1,8 @@
 """Predictions made elsewhere: matched to a data set by image id and class name, or refused whole."""
 
+import logging
 import time
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -8,13 +10,16 @@ import numpy as np
 import polars as pl
 from numpy.typing import ArrayLike
 
-from workbench import datasets, digests, runs
+from workbench import datasets, digests, matching, runs
 from workbench.arrays import Floats, Integers
+from workbench.datasets import Dataset
 from workbench.errors import WorkbenchError, examples
 from workbench.store import Store
 
+log = logging.getLogger("workbench")
+SUM_TOLERANCE = 0.05  # leaves room for probabilities that were rounded to two decimals
 SMALLEST_PROBABILITY = 1e-30  # stands in for 0, whose logarithm can't be stored
-TrainCounts = Mapping[str, int] | Sequence[int] | str | None
+TrainCounts = Mapping[str, float] | Sequence[int] | str | None
 
 
 @dataclass(frozen=True)
@@ -26,6 +31,8 @@ class Predictions:
     logits: ArrayLike | None = None
     probabilities: ArrayLike | None = None
     predicted: ArrayLike | None = None
+    labels: ArrayLike | None = None  # what the model's owner takes for the truth, to check the ids by
+    out_of_fold: bool = True  # whether the model never saw the training images that have a row
 
 
 def add_run(store: Store, dataset: str, given: Predictions, naming: runs.Naming, train_counts: TrainCounts) -> str:
@@ -35,10 +42,16 @@ def add_run(store: Store, dataset: str, given: Predictions, naming: runs.Naming,
     with store.read() as reader:
         known = datasets.get(reader, dataset)
         images = datasets.images(reader, dataset)
+        skipped = reader.column("SELECT image_id FROM skipped_images WHERE dataset = ?", [dataset])
     ids = _texts(given.image_ids)
-    matched = _match_images(ids, images, dataset)
-    columns = known.classes if given.classes is None else _texts(given.classes).to_list()
-    _refuse([name for name in columns if name not in known.classes], f"classes are not in {dataset!r}")
+    matched = _match_images(ids, images, skipped, dataset)
+    if given.labels is not None:
+        _check_labels(_texts(given.labels), matched, known)
+    if not given.out_of_fold and (seen := len(matched.filter(split="train"))):
+        log.info(f"Ignored the rows of {seen:,} training images. If the model never saw them, pass --out-of-fold.")
+        matched = matched.filter(pl.col("split") != "train")
+    columns = known.classes if given.classes is None else _classes(_texts(given.classes), known, "classes").to_list()
+    _refuse([name for name, count in Counter(columns).items() if count > 1], "classes are repeated")
 
     logits = positions = None
     if given.predicted is None:
@@ -47,7 +60,8 @@ def add_run(store: Store, dataset: str, given: Predictions, naming: runs.Naming,
         predicted = _texts(given.predicted)
         if len(predicted) != len(ids):
             raise WorkbenchError(f"There are {len(ids):,} image ids but {len(predicted):,} predictions.")
-        _refuse(sorted(set(predicted) - set(known.classes)), f"predicted classes are not in {dataset!r}")
+        _refuse(ids.filter(predicted == "").to_list(), "images have an empty prediction")
+        predicted = _classes(predicted, known, "predicted classes")
         positions = predicted.cast(pl.Enum(known.classes)).to_physical().to_numpy()
 
     def scored(rows: pl.DataFrame) -> runs.Scored:
@@ -56,7 +70,7 @@ def add_run(store: Store, dataset: str, given: Predictions, naming: runs.Naming,
             rows, None if logits is None else logits[picked], None if positions is None else positions[picked]
         )
 
-    counts = _counts(train_counts, columns, known.classes, images)
+    counts = _counts(train_counts, columns, known, images)
     values = logits if positions is None else positions
     assert values is not None
     settings = {
@@ -78,48 +92,83 @@ def add_run(store: Store, dataset: str, given: Predictions, naming: runs.Naming,
 
 
 def _texts(values: ArrayLike) -> pl.Series:
-    return pl.Series([str(value) for value in np.asarray(values, dtype=object).ravel()], dtype=pl.String)
+    if isinstance(values, pl.Series) and values.dtype == pl.String:
+        return values.fill_null("")
+    cells = np.asarray(values, dtype=object).ravel()
+    return pl.Series(["" if cell is None else str(cell) for cell in cells], dtype=pl.String)
 
 
-def _refuse(culprits: Sequence[object], problem: str) -> None:
+def _refuse(culprits: Sequence[object], problem: str, fix: str = "") -> None:
     if culprits:
-        raise WorkbenchError(f"These {problem}: {examples(culprits)}. Nothing was stored.")
+        raise WorkbenchError(f"These {problem}: {examples(culprits)}. {fix}{' ' * bool(fix)}Nothing was stored.")
 
 
-def _match_images(ids: pl.Series, images: pl.DataFrame, dataset: str) -> pl.DataFrame:
-    """The labelled images that have a prediction, each with its `row`."""
-    _refuse(ids.filter(ids.is_duplicated()).unique(maintain_order=True).to_list(), "image ids are repeated")
-    _refuse(ids.filter(~ids.is_in(images["image_id"].implode())).to_list(), f"image ids are not in {dataset!r}")
-    rows = pl.DataFrame({"image_id": ids}).with_row_index("row")
-    matched = images.drop_nulls("label").join(rows, on="image_id", how="left", maintain_order="left")
-    test = matched.filter(split="test")
+def _classes(given: pl.Series, dataset: Dataset, what: str) -> pl.Series:
+    """The data set's own spelling of each class."""
+    distinct = given.unique(maintain_order=True).to_list()
+    found = matching.names(distinct, dataset.classes)
+    fix = f"Its classes are {examples(dataset.classes, most=10)}."
+    _refuse([name for name in distinct if name not in found], f"{what} are not in {dataset.name!r}", fix)
+    return given.replace(found)
+
+
+def _match_images(ids: pl.Series, images: pl.DataFrame, skipped: list[str], dataset: str) -> pl.DataFrame:
+    """The labelled images that have a prediction, each with its `row`. A skipped image's row is no mistake."""
+    test = images.drop_nulls("label").filter(split="test")
     if test.is_empty():
         raise WorkbenchError(f"{dataset!r} has no labelled test images to score predictions on.")
-    _refuse(test.filter(pl.col("row").is_null())["image_id"].to_list(), "test images have no prediction")
-    return matched.drop_nulls("row")
+    if not ids.is_in(images["image_id"].implode()).all():
+        found = matching.paths(ids, [*images["image_id"], *skipped])
+        fix = f"Its ids look like {test['image_id'][0]!r}."
+        _refuse([image_id for image_id in ids if image_id not in found], f"image ids are not in {dataset!r}", fix)
+        ids = ids.replace(found)
+    _refuse(ids.filter(ids.is_duplicated()).unique(maintain_order=True).to_list(), "image ids are repeated")
+    rows = pl.DataFrame({"image_id": ids}).with_row_index("row")
+    missing = test.join(rows, on="image_id", how="anti", maintain_order="left")["image_id"].to_list()
+    _refuse(missing, "test images have no prediction", "The `images` table lists the test split.")
+    return images.drop_nulls("label").join(rows, on="image_id", maintain_order="left")
+
+
+def _check_labels(labels: pl.Series, matched: pl.DataFrame, dataset: Dataset) -> None:
+    """True labels that mostly differ from ours show that the ids stand for other images, as after a shuffle."""
+    theirs = labels.replace_strict(
+        matching.names(labels.unique(), dataset.classes), default=None, return_dtype=pl.String
+    )
+    compared = matched.with_columns(theirs=theirs.gather(matched["row"])).drop_nulls("theirs")
+    differing = compared.filter(pl.col("theirs") != pl.col("label"))["image_id"].to_list()
+    problem = f"images have another true label in the file than in {dataset.name!r}"
+    if len(differing) > len(compared) / 2:
+        _refuse(differing, problem, "Check that the ids or the order are right, or delete that column.")
+    if differing:
+        log.warning(f"These {problem}, whose labels are used: {examples(differing)}.")
 
 
 def _logits(given: Predictions, ids: pl.Series, columns: list[str], classes: list[str]) -> Floats:
     """Logits in the data set's class order. A class that the model lacks is never predicted."""
     if given.classes is None:
         raise WorkbenchError("Pass `classes`, the name of each column: columns are never matched by order.")
-    _refuse(sorted({name for name in columns if columns.count(name) > 1}), "classes are repeated")
-    scores = np.asarray(given.probabilities if given.logits is None else given.logits, dtype=np.float64)
+    try:
+        scores = np.asarray(given.probabilities if given.logits is None else given.logits, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise WorkbenchError(f"The scores must be numbers, a row per image and a column per class: {error}") from error
     if given.logits is not None and scores.ndim == 1 and len(columns) == 2:  # scikit-learn's form for two classes
         scores = np.stack([np.zeros_like(scores), scores], axis=1)
     if scores.shape != (len(ids), len(columns)):
         raise WorkbenchError(f"{len(ids):,} ids and {len(columns)} classes don't fit scores of shape {scores.shape}.")
-    _refuse(ids.filter((~np.isfinite(scores)).sum(axis=1) > 0).to_list(), "images have NaN, infinite or empty scores")
+    unusable = (~np.isfinite(scores)).sum(axis=1) > 0
+    _refuse(ids.filter(unusable).to_list(), "images have a score that is NaN, infinite, empty or no number")
     if given.logits is None:
-        improper = (scores < 0).any(axis=1) | (np.abs(scores.sum(axis=1) - 1) > 0.05)
+        improper = (scores < 0).any(axis=1) | (np.abs(scores.sum(axis=1) - 1) > SUM_TOLERANCE)
         _refuse(ids.filter(improper).to_list(), "images have probabilities that are negative or don't sum to 1")
         scores = np.log(np.maximum(scores, SMALLEST_PROBABILITY))
+    position = {name: position for position, name in enumerate(classes)}
     logits = np.full((len(ids), len(classes)), scores.min() + np.log(SMALLEST_PROBABILITY), np.float32)
-    logits[:, [classes.index(name) for name in columns]] = scores
+    logits[:, [position[name] for name in columns]] = scores
     return logits
 
 
-def _counts(given: TrainCounts, columns: list[str], classes: list[str], images: pl.DataFrame) -> Integers | None:
+def _counts(given: TrainCounts, columns: list[str], dataset: Dataset, images: pl.DataFrame) -> Integers | None:
+    classes = dataset.classes
     if given is None:
         return None
     if isinstance(given, str):
@@ -132,9 +181,12 @@ def _counts(given: TrainCounts, columns: list[str], classes: list[str], images: 
         if len(given) != len(columns):
             raise WorkbenchError(f"There are {len(columns)} classes but {len(given)} training counts.")
         given = dict(zip(columns, given, strict=True))
-    _refuse([name for name in given if name not in classes], "classes of the training counts are unknown")
-    _refuse([name for name in columns if name not in given], "classes have no training count")
+    names = _classes(_texts(list(given)), dataset, "classes of the training counts")
+    given = dict(zip(names, given.values(), strict=True))
+    _refuse([name for name in columns if name not in given], "classes have no training count", "Give 0 for none.")
     counts = np.array([given.get(name, 0) for name in classes], np.float64)
-    if not ((counts >= 0) & (counts % 1 == 0)).all() or not counts.any():
-        raise WorkbenchError("Training counts must be whole numbers, at least 0 and not all 0.")
+    whole = (counts >= 0) & (counts < 2**53) & (counts.round() == counts)
+    _refuse(np.array(classes)[~whole].tolist(), "classes have a training count that is not a whole number from 0 up")
+    if not counts.any():
+        raise WorkbenchError("The training counts are all 0. Give the number of training images in each class.")
     return counts.astype(np.int64)

@@ -27,38 +27,50 @@ def units(images: pl.DataFrame) -> Integers:
     return components[content]
 
 
-def assign(images: pl.DataFrame, remembered: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame, str | None]:
+def assign(
+    images: pl.DataFrame, remembered: pl.DataFrame, settle_unlabelled: bool = True
+) -> tuple[pl.DataFrame, pl.DataFrame, list[str]]:
     """Fill `split` and add `unit`.
 
     `images` has image_hash, split, label and group, and `remembered` has image_hash and split.
-    Returns the images, the newly assigned (image_hash, split) rows, and a note for the user if one is due.
+    Returns the images, the newly assigned (image_hash, split) rows, and notes for the user. The split of an unlabelled
+    image is only settled once there is a test split, or a folder that is labelled later could never have one.
     """
     images = images.with_columns(unit=units(images))
     labelled, split = pl.col("label").is_not_null(), pl.col("split")
-    supplied = set(images.filter(labelled)["split"])
-    note = None
+    supplied = set(images.filter(labelled)["split"].unique())
+    notes = []
     if "test" in supplied:
         free = split.is_null()
     elif "validation" in supplied:
         images = images.with_columns(split.replace("validation", "test"))
         free = split.is_null()
-        note = "There is no labelled test split, so the validation split serves as one."
+        notes.append("There is no labelled test split, so the validation split serves as one.")
     else:
-        free = split.is_null() | labelled
-        note = f"There is no labelled test split, so {TEST_SHARE * 100:.0f} % of each class is held out as one."
+        free = split.fill_null("train") == "train"
+        notes.append(f"There is no labelled test split, so {TEST_SHARE * 100:.0f} % of each class is held out as one.")
 
     images = images.join(remembered.rename({"split": "before"}), on="image_hash", how="left", maintain_order="left")
     images = images.with_columns(
         split=pl.when(free).then("before").otherwise(split), new=free & pl.col("before").is_null()
     )
     # A new image joins the images that it is linked to. "test" sorts first, which keeps it out of training.
-    images = images.with_columns(split.fill_null(pl.when(labelled).then(split).min().over("unit")))
+    linked = pl.when(labelled | pl.col("before").is_not_null()).then(split).min().over("unit")
+    images = images.with_columns(split.fill_null(linked))
     if not supplied & {"test", "validation"}:
         held_out = pl.col("unit").is_in(_test_units(images.filter(labelled)))
         images = images.with_columns(split.fill_null(pl.when(held_out).then(pl.lit("test"))))
     images = images.with_columns(split.fill_null("train"))
-    assigned = images.filter("new", labelled).select("image_hash", "split").unique("image_hash")
-    return images.drop("before", "new"), assigned, note
+
+    tested = images.filter(labelled, split="test")
+    settled = labelled | (settle_unlabelled and len(tested) > 0)
+    assigned = images.filter("new", settled).select("image_hash", "split").unique("image_hash")
+    if leaked := len(tested.join(images.filter(labelled, split != "test"), on="unit", how="semi")):
+        notes.append(
+            f"{leaked:,} of the test images share their content or group with a training image, which flatters scores. "
+            "They stay there, since a split that was supplied or assigned earlier never changes."
+        )
+    return images.drop("before", "new"), assigned, notes
 
 
 def _test_units(labelled: pl.DataFrame) -> list[int]:
@@ -70,6 +82,8 @@ def _test_units(labelled: pl.DataFrame) -> list[int]:
     chosen = []
     # Hash order is a shuffle that depends on content alone.
     for unit, labels, _ in undecided.sort("image_hash").iter_rows():
+        if len(labels) == 1 and in_test[labels[0]] >= wanted[labels[0]]:  # the usual case, without the arithmetic
+            continue
         members = Counter(labels)
         gap = sum(abs(wanted[c] - in_test[c]) - abs(wanted[c] - in_test[c] - n) for c, n in members.items())
         if gap > 0 and all(in_test[c] + n < sizes[c] for c, n in members.items()):

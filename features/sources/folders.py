@@ -2,17 +2,38 @@
 
 import logging
 import os
-from pathlib import Path, PurePosixPath
+import re
+from pathlib import Path
 
 import polars as pl
 
 from features.decoding import EXTENSIONS
-from features.sources.listing import SPLIT_NAMES, Listing, Source, canonical, entries, file_stamp, in_natural_order
-from workbench import digests
+from features.sources.listing import (
+    SPLIT_NAMES,
+    Listing,
+    Source,
+    canonical,
+    entries,
+    file_stamp,
+    in_natural_order,
+    one_spelling,
+)
+from workbench import digests, grids, matching
 from workbench.errors import WorkbenchError, examples
 
 log = logging.getLogger("workbench")
-CLUTTER = frozenset({"__macosx", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin", "__pycache__"})
+CLUTTER = frozenset(
+    {
+        "__macosx",
+        "thumbs.db",
+        "desktop.ini",
+        "@eadir",
+        "$recycle.bin",
+        "system volume information",
+        "lost+found",
+        "__pycache__",
+    }
+)
 UNLABELLED = frozenset({"unlabelled", "unlabeled"})
 
 
@@ -57,7 +78,9 @@ def _listing(root: Path, files: list[str], stamps: list[str], others: list[str])
     if others:
         log.info(f"Ignored {len(others):,} files that aren't images: {examples(others)}.")
     ids = [canonical(file) for file in files]
-    places = _splits_and_labels({PurePosixPath(image_id).parent.parts for image_id in ids})
+    folders = {image_id.rpartition("/")[0] for image_id in ids}
+    found_places = _splits_and_labels({tuple(filter(None, folder.split("/"))) for folder in folders})
+    places = {"/".join(parts): place for parts, place in found_places.items()}
     rows, skipped, seen = [], [], set()
     for image_id, file, stamp in zip(ids, files, stamps, strict=True):
         if file != file.encode(errors="replace").decode():
@@ -66,9 +89,15 @@ def _listing(root: Path, files: list[str], stamps: list[str], others: list[str])
             skipped.append((image_id, "another file has this name in another Unicode form: rename one"))
         else:
             seen.add(image_id)
-            rows.append((image_id, *places[PurePosixPath(image_id).parent.parts], str(root / file), stamp))
+            rows.append((image_id, *places[image_id.rpartition("/")[0]], f"{root}/{file}", stamp))
     columns = dict.fromkeys(("image_id", "split", "label", "file", "file_stamp"), pl.String)
     found = entries(pl.DataFrame(rows, columns, orient="row")).sort("image_id")
+    pairs = found.select("split", "label").drop_nulls("label").unique().rows()
+    if len({(split, matching.name_key(label)) for split, label in pairs}) == len(pairs):  # train/Cat, but test/cat
+        found = found.with_columns(one_spelling(found["label"]))
+    lists = [file for file in others if file.lower().endswith(grids.SUFFIXES)]
+    if lists and found["label"].n_unique() < 2:
+        log.info(f"If {lists[0]} lists the images' labels, give that file as the source.")
     return Listing(found, in_natural_order(found["label"].drop_nulls().unique()), skipped)
 
 
@@ -94,10 +123,34 @@ def _splits_and_labels(folders: set[tuple[str, ...]]) -> dict[tuple[str, ...], t
             "Move those into a split, into a folder called 'unlabelled', or out of the source."
         )
 
+    suspects = {name for name in top if SPLIT_NAMES.keys() & re.split(r"[\W_\d]+", name.casefold())}
+    if not by_split and has_subfolders(depth, suspects):
+        log.warning(
+            f"Took {examples(sorted(suspects))} for classes. If they are splits, call them train, validation and test, "
+            "and keep no other images beside them."
+        )
+    in_classes = [f for f in folders if len(f) > depth and f[depth] in top]
+    inner_splits = not by_split and all(
+        len(f) > depth + 1 and f[depth + 1].casefold() in SPLIT_NAMES for f in in_classes
+    )
+    # The same wrapping inside a split: train/train/cat, or train/images/cat.
+    wrapped = {
+        name
+        for name in (split_folders if by_split else ())
+        if all(
+            len(f) > depth + 2 and f[depth + 1].casefold() in (name.casefold(), "images")
+            for f in in_classes
+            if f[depth] == name
+        )
+    }
+
     places = {}
     for folder in folders:
         below = () if any(part.casefold() in UNLABELLED for part in folder[:depth]) else folder[depth:]
-        split = SPLIT_NAMES.get(below[0].casefold()) if by_split and below else None
-        below = below[1:] if split else below
+        split = None
+        if below and below[0] in top and by_split:
+            split, below = SPLIT_NAMES[below[0].casefold()], below[1 + (below[0] in wrapped) :]
+        elif below and below[0] in top and inner_splits:
+            split = SPLIT_NAMES[below[1].casefold()]
         places[folder] = split, below[0] if below and below[0].casefold() not in UNLABELLED else None
     return places

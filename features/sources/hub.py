@@ -22,7 +22,7 @@ class HubUnavailable(WorkbenchError):
         )
 
 
-def source(hub_id: str) -> Source:
+def source(hub_id: str, label_column: str | None = None) -> Source:
     """Asks the hub once, without the long retries of `datasets`, which commit it would serve."""
     from huggingface_hub import HfApi
 
@@ -30,10 +30,11 @@ def source(hub_id: str) -> Source:
         commit = str(HfApi().dataset_info(hub_id, timeout=ANSWER_SECONDS).sha)
     except Exception as error:  # the HTTP client's errors share no base with the hub's
         raise HubUnavailable(hub_id, error) from error
-    return Source(hub_id, hub_id.rpartition("/")[2], commit, lambda: _listing(hub_id, commit), cached=True)
+    name = hub_id.rpartition("/")[2]
+    return Source(hub_id, name, commit, lambda: _listing(hub_id, commit, label_column), cached=True)
 
 
-def _listing(hub_id: str, commit: str) -> Listing:
+def _listing(hub_id: str, commit: str, label_column: str | None) -> Listing:
     os.environ["HF_UPDATE_DOWNLOAD_COUNTS"] = "0"  # read on import
     import datasets
 
@@ -41,4 +42,5 @@ def _listing(hub_id: str, commit: str) -> Listing:
         loaded = datasets.load_dataset(hub_id, revision=commit)
     except Exception as error:
         raise HubUnavailable(hub_id, error) from error
-    return tables.listing({str(name): [Path(f["filename"]) for f in part.cache_files] for name, part in loaded.items()})
+    files = {str(name): [Path(file["filename"]) for file in part.cache_files] for name, part in loaded.items()}
+    return tables.listing(files, label_column)

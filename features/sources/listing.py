@@ -1,13 +1,18 @@
 """What every kind of source provides, and the naming rules that they share."""
 
+import logging
 import re
 import unicodedata
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import polars as pl
 
+from workbench import matching, tables
+from workbench.errors import WorkbenchError, examples, unknown
+
+log = logging.getLogger("workbench")
 COLUMNS = pl.Schema(
     {
         "image_id": pl.String,
@@ -26,9 +31,13 @@ SPLIT_NAMES = {
     "valid": "validation",
     "validation": "validation",
     "dev": "validation",
+    "eval": "validation",
     "test": "test",
     "testing": "test",
 }
+NO_LABELS = "none"  # as --label-column
+SPLIT_COLUMNS = ("split", "subset", "set", "partition")
+GROUP_COLUMNS = ("group", "group_id")
 
 
 @dataclass(frozen=True)
@@ -46,6 +55,7 @@ class Source:
     listing: Callable[[], Listing]
     mirrorable: bool = True
     cached: bool = False  # its files are copies, which can vanish without changing the stamp
+    label_column: str | None = None  # if the user chose it
 
     def is_intact(self, files: pl.Series) -> bool:
         return not self.cached or all(Path(file).exists() for file in files.unique())
@@ -68,6 +78,44 @@ def in_natural_order(names: Iterable[str]) -> list[str]:
         return [int(part) if i % 2 else part for i, part in enumerate(re.split(r"(\d+)", name.casefold()))], name
 
     return sorted(set(names), key=key)
+
+
+def label_column(columns: Sequence[str], candidates: Sequence[str], chosen: str | None, file: Path) -> str | None:
+    """The column that the user chose, else one with a usual name, else the only one that could hold labels."""
+    if chosen is not None:
+        if (found := matching.heading(columns, [chosen])) or chosen == NO_LABELS:
+            return found
+        raise unknown(f"column of {file}:", chosen, columns)
+    if found := matching.heading(columns, tables.LABEL_COLUMNS):
+        return found
+    if len(candidates) > 1:
+        raise WorkbenchError(
+            f"{file} has no column called 'label', and several that could be it: {examples(candidates, most=10)}. "
+            f"Name one with --label-column, or pass --label-column {NO_LABELS}."
+        )
+    return next(iter(candidates), None)
+
+
+def splits_of(names: pl.Series, file: Path) -> pl.Series:
+    """A column of split names as our three."""
+    given = names.drop_nulls().unique().sort()
+    known = matching.names(given, SPLIT_NAMES)
+    for stranger in given.filter(~given.is_in(list(known))):
+        raise unknown(f"split in {file}:", stranger, set(SPLIT_NAMES.values()), "Leave it empty to have one assigned.")
+    return names.replace({name: SPLIT_NAMES[known[name]] for name in given})
+
+
+def one_spelling(labels: pl.Series) -> pl.Series:
+    """Labels that differ only in letter case or spacing, all in their commonest spelling. `a` and `A` stay apart."""
+    commonest: dict[str, str] = {}
+    changes = {}
+    for label, _ in sorted(labels.drop_nulls().alias("label").value_counts().rows(), key=lambda row: (-row[1], row[0])):
+        key = label if len(label) == 1 or label[0].isdigit() else matching.name_key(label)
+        if commonest.setdefault(key, label) != label:
+            changes[label] = commonest[key]
+    if changes:
+        log.info(f"Took as one class: {examples([f'{other} and {label}' for other, label in changes.items()])}.")
+    return labels.replace(changes)
 
 
 def file_stamp(path: Path) -> str:
