@@ -1,0 +1,1 @@
+"""Networks trained end to end. `recipes`, `backbones`, `schedules` and `checkpoints` don't import torch."""

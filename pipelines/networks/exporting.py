@@ -1,0 +1,71 @@
+"""What an exported network needs besides its weights: a description, and a script that runs without this project."""
+
+import inspect
+from typing import Any
+
+from pipelines.networks import architectures
+from pipelines.networks.inference import require_running_statistics
+from workbench import runs
+
+_SCRIPT = '''"""python example.py IMAGE... prints each image's class. Needs torch, {library}pillow and safetensors."""
+
+import json
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import torch
+from PIL import Image, ImageOps
+from safetensors.torch import load_file
+from torch import nn
+
+
+{build}
+
+folder = Path(__file__).parent
+about = json.loads((folder / "model.json").read_text(encoding="utf-8"))
+steps = about["preprocessing"]
+side, size = steps["crop"], steps["size"]
+model = build(about["architecture"], len(about["classes"]), size)
+model.load_state_dict(load_file(folder / "model.safetensors"))
+model.eval().requires_grad_(False)
+
+for path in sys.argv[1:]:
+    image = Image.open(path)
+    image.draft(None, (round(1.5 * side),) * 2)
+    image = ImageOps.exif_transpose(image).convert("RGBA")
+    image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image).convert("RGB")
+    image = image.resize([int(side * length / min(image.size)) for length in image.size], Image.Resampling.BILINEAR)
+    left, top = (round((length - side) / 2) for length in image.size)
+    pixels = torch.tensor(np.array(image.crop((left, top, left + side, top + side)))) / 255
+    x = ((pixels - torch.tensor(steps["mean"])) / torch.tensor(steps["std"])).permute(2, 0, 1)[None]
+    x = nn.functional.interpolate(x, (size, size), mode="bilinear")
+    logits = model(torch.cat([x, x.flip(3)]) if about["mirror_averaging"] else x).mean(dim=0)
+    logits += torch.tensor(about["final_shift"]) + torch.tensor(about.get("logit_shift") or 0)
+    print(path, about["classes"][logits.argmax()], sep="\\t")
+'''
+
+
+def describe(run: runs.Run) -> dict[str, Any]:
+    """The architecture and the preprocessing, as JSON values."""
+    require_running_statistics(run)
+    config = run.config
+    return {
+        "architecture": config["model"].partition("/")[0],
+        "preprocessing": {
+            "steps": "resize the shorter side to `crop`, crop the centre, scale to 0..1, normalise, resize to `size`",
+            "crop": config["side"],
+            "interpolation": "bilinear",
+            **{name: config[name] for name in ("size", "mean", "std")},
+        },
+        "mirror_averaging": config["mirror_averaging"],
+        "final_shift": config["final_shift"],
+    }
+
+
+def example(run: runs.Run) -> str:
+    """A script that reads model.json and model.safetensors from its own folder."""
+    name = run.config["model"]
+    library = "timm, " if name.startswith("timm:") else "torchvision, " if name.startswith("resnet") else ""
+    return _SCRIPT.format(library=library, build=inspect.getsource(architectures.build))

@@ -1,0 +1,43 @@
+"""A network's logits, in float32 so that they are the same in any batch and on any device."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from pipelines.networks.inputs import Inputs
+from workbench.arrays import Floats
+
+STUDY_BATCH = 100  # with batch statistics, the reference studies' test images go through this many at a time
+
+
+class Scorer:
+    def __init__(
+        self, model: nn.Module, prepare: Inputs, shift: Tensor, *, mirror_averaging: bool, batch_statistics: bool
+    ) -> None:
+        self.model, self.prepare, self.shift = model, prepare, shift
+        self.mirror_averaging, self.batch_statistics = mirror_averaging, batch_statistics
+        pixels = 2**17 if shift.is_cpu else 2**22  # on a CPU, small batches keep the activations in cache
+        self.batch_size = STUDY_BATCH if batch_statistics else max(1, min(1000, pixels // prepare.size**2))
+
+    @torch.no_grad()
+    def __call__(self, batches: Iterable[Tensor]) -> Floats:
+        """Logits (images, classes) for batches of pixels (n, side, side, 3)."""
+        self.model.eval()
+        with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+            parts = [self._within_memory(pixels).cpu().numpy() for pixels in batches]
+        return np.concatenate(parts)
+
+    def _within_memory(self, pixels: Tensor) -> Tensor:
+        while True:
+            try:
+                return torch.cat([self._logits(part) for part in pixels.split(self.batch_size)])
+            except torch.OutOfMemoryError:
+                if self.batch_size == 1 or self.batch_statistics:
+                    raise
+                self.batch_size //= 2
+
+    def _logits(self, pixels: Tensor) -> Tensor:
+        views = [pixels, pixels.flip(2)] if self.mirror_averaging else [pixels]
+        return torch.stack([self.model(self.prepare(view)) for view in views]).mean(dim=0) + self.shift

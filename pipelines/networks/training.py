@@ -1,0 +1,129 @@
+"""From a data set's images to a trained network's result."""
+
+import logging
+import math
+import time
+from dataclasses import asdict
+
+import numpy as np
+import polars as pl
+import torch
+
+from pipelines.networks import backbones, loop, models, pixels
+from pipelines.networks.checkpoints import Checkpoint
+from pipelines.networks.inputs import Inputs
+from pipelines.networks.loop import Epoch, Material
+from pipelines.networks.pixels import Decoded, Shelf
+from pipelines.networks.recipes import Diverged, Recipe
+from pipelines.networks.scoring import Scorer
+from pipelines.networks.stepping import Objective, Step
+from workbench import WorkbenchError, datasets, digests, remedies, runs, schema, validation
+from workbench.devices import best_device
+from workbench.errors import examples
+from workbench.store import Store
+from workbench.validation import Pool
+
+log = logging.getLogger("workbench")
+
+
+def run(store: Store, plan: runs.Plan, recipe: Recipe, checkpoint: Checkpoint, shelf: Shelf | None) -> runs.Result:
+    device = best_device()
+    try:
+        return _run(store, plan, recipe, checkpoint, shelf or Shelf(), device)
+    except torch.OutOfMemoryError as error:
+        raise WorkbenchError(
+            f"The {device.type} device has no memory for {recipe.model} at {recipe.size} px, even with a few images at "
+            "a time. Free some, lower --size, choose a smaller model, or set WORKBENCH_DEVICE=cpu."
+        ) from error
+
+
+def _run(
+    store: Store, plan: runs.Plan, recipe: Recipe, checkpoint: Checkpoint, shelf: Shelf, device: torch.device
+) -> runs.Result:
+    assert plan.remedy is not None and plan.seed is not None
+    with store.read() as reader:
+        classes = datasets.get(reader, plan.dataset).classes
+    model = models.place(models.start(recipe, len(classes), plan.seed), device)
+    pool, decoded, test, test_pixels = _decode(store, plan, recipe, shelf, device)
+
+    held = pool.folds(plan.seed) == 0 if recipe.validation else np.zeros(len(pool.labels), bool)
+    train, held_out = np.flatnonzero(~held), np.flatnonzero(held)
+    if not len(held_out) and (recipe.patience or recipe.schedule == "plateau"):
+        log.warning("There are too few images to hold any out, so every epoch runs and the last is kept.")
+    counts, remedy = pool.take(train).counts, remedies.named(plan.remedy)
+    if unseen := [name for name, count in zip(classes, counts, strict=True) if not count]:
+        log.warning(f"{examples(unseen)} had no training images and will never be predicted.")
+    rates = remedy.sampling_rates(counts)
+    chances = None if rates is None else rates[pool.labels[train]] / (rates * counts).sum()
+    images_hash = digests.of_rows(pool.images.select("image_hash", "label").with_row_index())
+    material = Material(decoded, pool.labels, train, held_out, chances, plan.seed, images_hash)
+
+    backbone = backbones.resolve(recipe.model, pretrained=recipe.pretrained)
+    mean, std = (backbone.mean, backbone.std) if backbone.mean and backbone.std else decoded.statistics(train)
+    prepare, objective = Inputs(mean, std, recipe.size, device), Objective.of(remedy, counts, device)
+    score = Scorer(
+        model,
+        prepare,
+        objective.final_shift,
+        mirror_averaging=recipe.mirror_averaging,
+        batch_statistics=recipe.batch_statistics,
+    )
+    curve, kept = loop.fit(Step(model, recipe, prepare, objective), score, material, checkpoint, plan.default_name)
+
+    started = time.perf_counter()
+    logits = score(test_pixels.batches(np.arange(len(test)), score.batch_size))
+    if not np.isfinite(logits).all():
+        raise Diverged(recipe, kept)
+    _warn_of_no_progress(curve, len(classes))
+    held_logits = score(decoded.batches(held_out, score.batch_size)) if len(held_out) else None
+    findings = {"kept_epoch": kept, "side": decoded.side, "mean": mean, "std": std, "device": device.type}
+    rows = pl.DataFrame(map(asdict, curve), dict.fromkeys(Epoch.__annotations__, pl.Float64)).cast({"epoch": pl.Int32})
+    return runs.Result(
+        plan,
+        classes,
+        runs.Scored(test, logits),
+        sum(epoch.seconds for epoch in curve) + time.perf_counter() - started,
+        None if held_logits is None else runs.Scored(pool.images[held_out], held_logits),
+        counts,
+        remedy.prior(counts),
+        findings | {"final_shift": objective.final_shift.tolist()},
+        {name: tensor.cpu().numpy() for name, tensor in model.state_dict().items()},
+        {
+            table: rows.with_columns(kept=pl.col("epoch") == kept).select(schema.tables()[table].columns[1:-1])
+            for table in ("epochs", "network_epochs")
+        },
+    )
+
+
+def _decode(
+    store: Store, plan: runs.Plan, recipe: Recipe, shelf: Shelf, device: torch.device
+) -> tuple[Pool, Decoded, pl.DataFrame, Decoded]:
+    """The images to learn from and to test on. One that doesn't decode is skipped, which can change the choice."""
+    assert plan.imbalance is not None and plan.seed is not None
+    while True:
+        with store.read() as reader:
+            if datasets.get(reader, plan.dataset).revision != plan.revision:
+                raise WorkbenchError(f"{plan.dataset!r} was added again meanwhile. Repeat the command.")
+            pool, test = validation.pool(reader, plan.dataset), validation.test_images(reader, plan.dataset)
+        pool.require_two_classes()
+        pool = pool.take(pool.rows_kept(plan.imbalance, plan.seed))
+        side = pixels.kept_side(pool.images, recipe.size)
+        tested, trained = (shelf.get(images, side, device, store.scratch) for images in (test, pool.images))
+        if unavailable := tested.unavailable | trained.unavailable:
+            lost = pl.concat([pool.images, test]).filter(pl.col("image_hash").is_in(list(unavailable)))
+            reasons = [f"{name}: {unavailable[key]}" for name, key in lost.select("image_id", "image_hash").rows()]
+            raise WorkbenchError(
+                f"Some images of {plan.dataset!r} changed or went missing since it was added: {examples(reasons)}. "
+                "Put these back, or run `workbench add` on the source again."
+            )
+        if not (undecodable := tested.undecodable | trained.undecodable):
+            return pool, trained, test, tested
+        datasets.skip(store, undecodable)
+
+
+def _warn_of_no_progress(curve: list[Epoch], classes: int) -> None:
+    if (loss := curve[-1].train_loss) > 2 * math.log(classes):
+        log.warning(
+            f"The training loss ended at {loss:.3g}, where guessing gives {math.log(classes):.3g}, so the network "
+            "diverged or has not begun to learn. Try a lower learning rate."
+        )
