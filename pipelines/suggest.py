@@ -1,0 +1,91 @@
+"""The job that ranks unlabelled images by how likely they are to be of a weak class."""
+
+import logging
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from features import encoders
+from features.sources.listing import canonical
+from pipelines import classifier
+from pipelines.embed import embed_selected, views_of
+from workbench import WorkbenchError, Workspace, imbalance, priors, remedies, runs, suggestions, vectors
+from workbench.arrays import Floats
+from workbench.errors import unknown
+from workbench.heads.matrix import Examples, Head
+from workbench.runs import Run
+from workbench.store import Reader
+
+log = logging.getLogger("workbench")
+
+
+@dataclass(frozen=True)
+class Suggestions:
+    rows: pl.DataFrame  # rank, image_id, probability, withheld_label
+    candidates: int
+    chance: float | None  # the class's share of the candidates, where all their labels were only withheld
+    hits: int  # rows whose withheld label is the class
+
+
+def suggest(workspace: Workspace, run_name: str, class_name: str, count: int) -> Suggestions:
+    """Rank with the run's own head. For a network or an import, a linear head on cached features stands in."""
+    class_name = canonical(class_name)
+    with workspace.store.read() as reader:
+        run = runs.get(reader, run_name)
+        if class_name not in run.classes:
+            raise unknown("class", class_name, run.classes)
+        kept, candidates = suggestions.divide(reader, run)
+    if run.revision != kept.dataset.revision and run.imbalance not in (None, imbalance.NONE):
+        log.info(f"{run.dataset!r} has changed since this run, so the images that it left out no longer count.")
+    if candidates.is_empty():
+        raise WorkbenchError(
+            f"{run.dataset!r} has no unlabelled images. Put some in a folder called 'unlabelled' beside the class "
+            "folders, and run `workbench add` on the source again."
+        )
+    model = classifier.load(workspace, run_name) if run.weights_file else None
+    own = model if model and model.is_head else None
+    encoder = encoders.resolve(run.encoder or encoders.DEFAULT)
+    views = own.views if own else views_of(mirror=False)
+
+    def needs(reader: Reader) -> list[tuple[pl.DataFrame, tuple[bool, ...]]]:
+        kept, candidates = suggestions.divide(reader, run)
+        return [(candidates, views)] + ([] if own else [(kept.images, views)])
+
+    embed_selected(workspace, run.dataset, encoder, needs)
+    if own:
+        head = Head(**own.weights).shifted(np.asarray(run.config.get("logit_shift", 0.0)))
+        classes, prior = run.classes, priors.prior_of(run)
+    else:
+        log.info(f"{run.name!r} has no head of its own, so a linear head on {encoder.name} ranks the images.")
+        head, classes, prior = _stand_in(workspace, run, encoder.name)
+    if class_name not in classes or not prior[position := classes.index(class_name)]:
+        raise WorkbenchError(
+            f"There are no training images of {class_name!r} to go by. Find the first ones with `workbench search`."
+        )
+    with workspace.store.read() as reader:
+        _, candidates = suggestions.divide(reader, run)
+        odds = [
+            suggestions.log_odds(head.logits(found.mean(axis=0)), prior, position)
+            for block in candidates.iter_slices(vectors.ROWS_PER_READ)
+            for found in [vectors.load(reader, run.dataset, encoder.name, block, views)]
+        ]
+    if not odds:
+        raise WorkbenchError(f"None of the unlabelled images of {run.dataset!r} can be read: see skipped_images.")
+    labels = candidates["label"]
+    chance = None if labels.has_nulls() else int((labels == class_name).sum()) / len(labels)
+    rows = suggestions.ranked(candidates, np.concatenate(odds), count)
+    return Suggestions(rows, len(candidates), chance, int((rows["withheld_label"] == class_name).sum()))
+
+
+def _stand_in(workspace: Workspace, run: Run, encoder: str) -> tuple[Head, list[str], Floats]:
+    from workbench.devices import best_device
+    from workbench.heads import linear
+
+    with workspace.store.read() as reader:
+        pool, _ = suggestions.divide(reader, run)
+        pool.require_two_classes()
+        found = vectors.load(reader, run.dataset, encoder, pool.images)
+    data = Examples(found, pool.labels, pool.folds(run.seed or 0), len(pool.dataset.classes))
+    [fitted] = linear.fit(data, [remedies.named(remedies.DEFAULT)], None, best_device())
+    return fitted.head, pool.dataset.classes, fitted.prior
