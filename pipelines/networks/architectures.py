@@ -25,6 +25,10 @@ def build(name: str, classes: int, size: int, load: Callable[[nn.Module], None] 
         network = torchvision.models.get_model(name.removesuffix("-cifar"), num_classes=classes)
     if name == "resnet18-cifar":
         network.conv1.stride, network.maxpool = (1, 1), nn.Identity()
+        # PyTorch's default start, as in the studies. torchvision's larger one learns much less in the first epoch.
+        for layer in network.modules():
+            if isinstance(layer, nn.Conv2d):
+                layer.reset_parameters()
     if load:
         load(network)
     if hasattr(network, "set_input_size") and size != network.pretrained_cfg["input_size"][-1]:
