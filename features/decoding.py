@@ -1,6 +1,7 @@
 """The one image decoder: bytes in, the RGB picture that a viewer shows out."""
 
 import io
+import struct
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -34,7 +35,8 @@ def decode(data: bytes, at_least: int | None = None) -> Image.Image:
         if at_least:
             image.draft(None, (at_least, at_least))
         image.load()
-        ImageOps.exif_transpose(image, in_place=True)
+        with suppress(SyntaxError, ValueError, TypeError, struct.error):  # a viewer ignores damaged EXIF, too
+            ImageOps.exif_transpose(image, in_place=True)
         return _to_rgb(image)
 
 

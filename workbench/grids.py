@@ -20,6 +20,8 @@ WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 JSON = (".json", ".jsonl", ".ndjson")
 PARQUET = ".parquet"
 SUFFIXES = (".csv", ".tsv", ".txt", *WORKBOOKS, *JSON, PARQUET)
+# What spreadsheets save. With all encodings to choose from, a short UTF-8 file can be taken for another.
+ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
 SEPARATORS = ",;\t|"
 
 Row = tuple[int, list[str]]  # its number from 1, and its cells
@@ -36,9 +38,9 @@ def read_bytes(path: Path) -> bytes:
 def read_text(path: Path) -> str:
     import charset_normalizer
 
-    best = charset_normalizer.from_bytes(read_bytes(path)).best()
+    best = charset_normalizer.from_bytes(read_bytes(path), cp_isolation=ENCODINGS).best()
     if best is None:
-        raise WorkbenchError(f"{path} is not text in any known encoding. Save it as UTF-8.")
+        raise WorkbenchError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
     if not best.encoding.startswith(("utf", "ascii")):
         log.warning(f"{path} is not Unicode, and was read as {best.encoding}. If names look wrong, save it as UTF-8.")
     return str(best)
@@ -101,7 +103,7 @@ def _sheets(path: Path) -> dict[str, list[Any]]:
         book = calamine.load_workbook(io.BytesIO(read_bytes(path)))
         for about in book.sheets_metadata:
             if about.typ == calamine.SheetTypeEnum.WorkSheet and about.visible == calamine.SheetVisibleEnum.Visible:
-                sheet = book.get_sheet_by_name(about.name)
+                sheet = book.get_sheet_by_name(about.name, load_merged_cells=path.suffix.lower() != ".ods")
                 rows = sheets[about.name] = sheet.to_python(skip_empty_area=False)
                 for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():  # one label beside several images
                     for row in rows[top + 1 : bottom + 1]:

@@ -108,6 +108,8 @@ def _classes(given: pl.Series, dataset: Dataset, what: str) -> pl.Series:
     distinct = given.unique(maintain_order=True).to_list()
     found = matching.names(distinct, dataset.classes)
     fix = f"Its classes are {examples(dataset.classes, most=10)}."
+    if all(name.isdigit() for name in distinct):
+        fix += " If these are class numbers from 0, `workbench import --classes` gives their order."
     _refuse([name for name in distinct if name not in found], f"{what} are not in {dataset.name!r}", fix)
     return given.replace(found)
 

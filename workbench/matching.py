@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from workbench.spreadsheets import FORMULA
 
 _STRAIGHT = str.maketrans("\u2018\u2019\u201c\u201d\u2013", "''\"\"-")
-_WHOLE_NUMBER = re.compile(r"0*(\d+?)(\.0+)?")
+_WHOLE_NUMBER = re.compile(r"0*([1-9]\d*|0)(\.0+)?")
 
 
 def unescaped(text: str) -> str:
@@ -18,9 +18,7 @@ def unescaped(text: str) -> str:
 
 def name_key(text: str) -> str:
     """What a name keeps through changes of letter case, spacing, Unicode form and number format."""
-    folded = unicodedata.normalize("NFKC", unescaped(text)).casefold().translate(_STRAIGHT)
-    key = " ".join(folded.replace("_", " ").split())
-    return number[1] if (number := _WHOLE_NUMBER.fullmatch(key)) else key
+    return _folded(text.replace("_", " "))
 
 
 def heading_key(text: str) -> str:
@@ -67,7 +65,12 @@ def paths(given: Iterable[str], known: Iterable[str]) -> dict[str, str]:
 
 
 def _path_key(text: str) -> str:
-    return name_key(plain_path(text))
+    return _folded(plain_path(text))
+
+
+def _folded(text: str) -> str:
+    key = " ".join(unicodedata.normalize("NFKC", unescaped(text)).casefold().translate(_STRAIGHT).split())
+    return number[1] if (number := _WHOLE_NUMBER.fullmatch(key)) else key
 
 
 def _match(given: set[str], known: set[str], keys: Sequence[Callable[[str], str]]) -> dict[str, str]:

@@ -53,6 +53,7 @@ def read(path: Path, classes: list[str], layout: Layout) -> Predictions:
         layout = replace(layout, classes=layout.classes or own_classes)
     else:
         table = tables.read(path, (*ID_COLUMNS, *PREDICTED_COLUMNS, *TRUE_COLUMNS, *tables.LABEL_COLUMNS), classes)
+    table.require_rows()
     names = table.columns.columns
     by_class = _class_columns(names, classes)
     if len(by_class) == 1 and len(classes) > 2:  # a class that is called like a column, such as "label"
@@ -62,18 +63,22 @@ def read(path: Path, classes: list[str], layout: Layout) -> Predictions:
         matching.heading(rest, wanted)
         for wanted in (ID_COLUMNS, PREDICTED_COLUMNS, TRUE_COLUMNS, tables.LABEL_COLUMNS, MATRIX_COLUMNS)
     )
+    if of_ids and len(table.rows) > 1 and str(table.texts(of_ids)[-1]).casefold() in tables.TOTALS:
+        table = Table(path, table.columns[:-1], table.rows[:-1])
     ids = _ids(table, of_ids, layout)
     usual = (*ID_COLUMNS, *PREDICTED_COLUMNS, *TRUE_COLUMNS, *tables.LABEL_COLUMNS, *EXTRA_COLUMNS)
     strangers = [name for name in rest if not (matching.heading([name], usual) or name.startswith(tables.UNNAMED))]
     numeric = [name for name in strangers if name != matrix and table.numbers(name).count() > len(ids) / 2]
 
-    found = _scores(table, by_class, numeric, matrix, classes, layout, hard=bool(predicted or label))
+    found = _scores(table, by_class, numeric, matrix, classes, layout, hard=predicted is not None)
     if found is None:
         if (answers := predicted or (label if label != truth else None)) is None:
             raise WorkbenchError(
                 f"{path} needs a column called 'predicted', or a column of scores for each class "
                 f"({examples(classes)}). It has {examples(names, most=10)}."
             )
+        if not predicted:
+            _require_only_answers(table, answers, strangers, classes)
         truth = truth or (label if predicted else None)
         given = Predictions(ids, layout.classes, predicted=_named(table.texts(answers), layout))
     else:
@@ -87,6 +92,16 @@ def read(path: Path, classes: list[str], layout: Layout) -> Predictions:
     if ignored := [name for name in strangers if name != matrix and (found is None or name not in numeric)]:
         log.info(f"Ignored these columns of {path}: {examples(ignored)}.")
     return replace(given, labels=_named(table.texts(truth), layout)) if truth else given
+
+
+def _require_only_answers(table: Table, label: str, others: list[str], classes: list[str]) -> None:
+    """A column called "label" holds the model's answers only if no other could: the truth would score 100 %."""
+    for name in others:
+        if matching.names(table.texts(name).drop_nulls().unique(), classes):
+            raise WorkbenchError(
+                f"In {table.path}, both {label!r} and {name!r} hold classes. Call the model's column 'predicted'."
+            )
+    log.info(f"Took the column {label!r} for the model's predictions.")
 
 
 def _class_columns(names: list[str], classes: list[str]) -> dict[str, str]:
@@ -144,7 +159,7 @@ def _scores(
         )
         return None
     candidates = [name for name in table.columns.columns if name in by_class or name in numeric]
-    numbered = candidates == [str(position) for position in range(len(candidates))]
+    numbered = all(re.fullmatch(rf"\D*{position}", name) for position, name in enumerate(candidates))
     if order and len(candidates) == len(order) and (numbered or not by_class):
         by_class = dict(zip(candidates, order, strict=True))
     elif not by_class and (hard or not numeric):
@@ -192,9 +207,8 @@ def _with_scores(given: Predictions, scores: NDArray[np.float64], kind: Kind | N
 
 def _named(labels: pl.Series, layout: Layout) -> pl.Series:
     """Class numbers from 0 as names, if the user gave their order."""
-    if layout.classes and labels.str.contains(r"^\d+$").all():
-        return labels.replace({str(position): name for position, name in enumerate(layout.classes)})
-    return labels
+    by_number = {str(position): name for position, name in enumerate(layout.classes or ())}
+    return labels.replace(by_number) if set(labels.drop_nulls().unique()) <= by_number.keys() else labels
 
 
 def _arrays(path: Path) -> tuple[Table, list[str] | None]:

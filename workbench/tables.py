@@ -28,6 +28,7 @@ LABEL_COLUMNS = ("label", "labels", "fine_label", "class", "class_name", "catego
 NUMBER_COLUMNS = ("train_count", "count", "counts", "n", "images", "share", "prior", "proportion", "frequency")
 WORD_COLUMNS = ("wording", "words", "word", "text", "phrase", "description")
 UNNAMED = "Unnamed: "  # starts the name of a column without a heading, as in pandas
+TOTALS = ("total", "totals", "sum", "mean", "average")  # what a last row that sums up the others is called
 HEADER_WITHIN = 30  # rows that aren't blank
 CELLS_PER_BATCH = 500_000  # held as Python strings at one time
 
@@ -37,6 +38,10 @@ class Table:
     path: Path
     columns: pl.DataFrame  # text, or a Parquet file's own types
     rows: Sequence[int]  # where each is in the file
+
+    def require_rows(self) -> None:
+        if not self.rows:
+            raise WorkbenchError(f"{self.path} has a header but no rows.")
 
     def texts(self, name: str | None) -> pl.Series:
         """A column as text, with NULL for an empty cell. A column that isn't there is all NULL."""
@@ -69,7 +74,7 @@ def read(path: Path, expected: Sequence[str], or_else: Sequence[str] = ()) -> Ta
     """The table in a file, whose header has some of the expected column names or, failing that, of the others."""
     if path.suffix.lower() == grids.PARQUET:
         frame = grids.read_parquet(path)
-        return _with_rows(Table(path, frame, range(1, len(frame) + 1)))
+        return Table(path, frame, range(1, len(frame) + 1))
     keys, other_keys = (set(map(matching.heading_key, names)) for names in (expected, or_else))
 
     def hits(cells: list[str]) -> int:
@@ -88,9 +93,9 @@ def read(path: Path, expected: Sequence[str], or_else: Sequence[str] = ()) -> Ta
         columns = islice(zip_longest(names, *(cells for _, cells in batch), fillvalue=""), len(names))
         batches.append(pl.DataFrame([pl.Series(name, cells, pl.String) for name, *cells in columns]))
         numbers += [number for number, _ in batch]
-    frame = pl.concat(batches) if batches else pl.DataFrame()
+    frame = pl.concat(batches) if batches else pl.DataFrame(schema=dict.fromkeys(names, pl.String))
     blank = [column.name for column in frame if column.name.startswith(UNNAMED) and (column == "").all()]
-    return _with_rows(Table(path, frame.drop(blank), numbers))
+    return Table(path, frame.drop(blank), numbers)
 
 
 def read_by_class(path: Path, classes: list[str]) -> dict[str, str]:
@@ -124,12 +129,6 @@ def read_numbers_by_class(path: Path, classes: list[str], *, whole: bool = False
         if not 0 <= numbers[name] < math.inf:
             raise WorkbenchError(f"In {path}, {name!r} has {cells[name]!r}. Give it a number that is at least 0.")
     return numbers
-
-
-def _with_rows(table: Table) -> Table:
-    if not table.rows:
-        raise WorkbenchError(f"{table.path} has a header but no rows.")
-    return table
 
 
 def _find(path: Path, hits: Callable[[list[str]], int], wanted: str) -> tuple[Iterator[Row], int]:
@@ -200,7 +199,7 @@ def _by_class(path: Path, classes: list[str], numeric: bool) -> dict[str, str]:
             raise WorkbenchError(f"{path} has the class {known[name]!r} more than once. Keep one row for it.")
         if name in known:
             values[known[name]] = value
-        elif (name or values) and not (position == len(pairs) - 1 and name.casefold() in ("total", "sum")):
+        elif (name or values) and not (position == len(pairs) - 1 and name.casefold() in TOTALS):
             raise unknown(f"class in {path}:", name, classes, "A header should call the column 'class'." * (not values))
     return values
 

@@ -1,6 +1,5 @@
 """Data sets on the Hugging Face hub, downloaded and cached by `datasets`."""
 
-import os
 from pathlib import Path
 
 from features.sources import tables
@@ -23,11 +22,15 @@ class HubUnavailable(WorkbenchError):
 
 
 def source(hub_id: str, label_column: str | None = None) -> Source:
-    """Asks the hub once, without the long retries of `datasets`, which commit it would serve."""
-    from huggingface_hub import HfApi
+    """Asks the hub, without the long retries of `datasets`, which commit it has and whether it would serve a file."""
+    from huggingface_hub import HfApi, get_hf_file_metadata, hf_hub_url
 
     try:
-        commit = str(HfApi().dataset_info(hub_id, timeout=ANSWER_SECONDS).sha)
+        about = HfApi().dataset_info(hub_id, timeout=ANSWER_SECONDS)
+        commit = str(about.sha)
+        for file in (about.siblings or [])[-1:]:  # a proxy may pass the question on, but no file
+            url = hf_hub_url(hub_id, file.rfilename, repo_type="dataset", revision=commit)
+            get_hf_file_metadata(url, timeout=ANSWER_SECONDS)
     except Exception as error:  # the HTTP client's errors share no base with the hub's
         raise HubUnavailable(hub_id, error) from error
     name = hub_id.rpartition("/")[2]
@@ -35,9 +38,10 @@ def source(hub_id: str, label_column: str | None = None) -> Source:
 
 
 def _listing(hub_id: str, commit: str, label_column: str | None) -> Listing:
-    os.environ["HF_UPDATE_DOWNLOAD_COUNTS"] = "0"  # read on import
     import datasets
 
+    # Each is a request to another host than the hub: one counts the download, and one fetches what the files hold too.
+    datasets.config.HF_UPDATE_DOWNLOAD_COUNTS = datasets.config.USE_PARQUET_EXPORT = False
     try:
         loaded = datasets.load_dataset(hub_id, revision=commit)
     except Exception as error:

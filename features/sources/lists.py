@@ -26,6 +26,7 @@ def source(path: Path, label_column: str | None) -> Source:
 def _rows(path: Path, chosen: str | None) -> pl.DataFrame:
     """The list's entries. `file` is NULL for one that can't be found."""
     table = tables.read(path, (*KNOWN_COLUMNS, *tables.LABEL_COLUMNS))
+    table.require_rows()
     names = table.columns.columns
     if (of_paths := matching.heading(names, PATH_COLUMNS)) is None:
         raise WorkbenchError(f"{path} needs a column called 'path'. It has {examples(names, most=10)}.")
@@ -35,7 +36,7 @@ def _rows(path: Path, chosen: str | None) -> pl.DataFrame:
         log.info(f"The labels are in the column {of_labels!r}. --label-column names another.")
     if of_labels and table.columns[of_labels].dtype.is_nested():
         raise WorkbenchError(f"{path} has several labels per image. The workbench takes one.")
-    labels = table.texts(of_labels).str.normalize("NFC")
+    labels = table.texts(of_labels).str.normalize("NFC").str.replace_all(r"[\s\x00]+", " ").str.strip_chars()
     labels = labels.replace({label: matching.unescaped(label) for label in labels.drop_nulls().unique()})
     if labels.str.contains(r"^-?\d+\.0$").all():  # how pandas writes integers with gaps
         labels = labels.str.strip_suffix(".0")
