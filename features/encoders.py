@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from features.preprocessing import CLIP_MEAN, CLIP_STD, IMAGENET_MEAN, IMAGENET_STD, Preprocessing
+from features.sources.listing import file_stamp
 from features.weights import Weights
 from workbench.errors import WorkbenchError, unknown
 from workbench.vectors import EncoderIdentity
@@ -136,4 +137,4 @@ def _local(file: str) -> Weights:
     path = Path(file).expanduser().absolute()
     if path.suffix != ".safetensors" or not path.is_file():
         raise WorkbenchError(f"There is no safetensors file at {path}. Other formats are never loaded.")
-    return Weights(str(path))
+    return Weights(str(path), stamp=file_stamp(path))

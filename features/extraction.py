@@ -52,10 +52,14 @@ def extract(encoder: Encoder, images: pl.DataFrame, views: tuple[bool, ...] = (F
 
     on_cpu = best_device().type == "cpu"
     with closing(Decoding(images, encoder.preprocessing, 32 if on_cpu else 256, overlap=not on_cpu)) as batches:
-        embedder = load(encoder)
+        load(encoder)
         for batch in batches:
-            vectors = [embedder(batch.pixels, mirrored=view) for view in views] if batch.hashes else []
-            yield Extracted(batch.hashes, np.array(vectors), batch.undecodable, batch.unavailable)
+            yield embed_batch(encoder, batch, views)
+
+
+def embed_batch(encoder: Encoder, batch: Batch, views: tuple[bool, ...]) -> Extracted:
+    vectors = [load(encoder)(batch.pixels, mirrored=view) for view in views] if batch.hashes else []
+    return Extracted(batch.hashes, np.array(vectors), batch.undecodable, batch.unavailable)
 
 
 class Decoding:

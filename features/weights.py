@@ -16,6 +16,7 @@ log = logging.getLogger("workbench")
 class Weights:
     file: str
     repository: str | None = None  # None for a local file
+    stamp: str = ""  # of a local file, so that a model that is kept loaded never stands in for a changed one
 
     def __str__(self) -> str:
         return self.repository or self.file

@@ -1,16 +1,16 @@
 """The job that pays for each image once."""
 
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 
 import numpy as np
 import polars as pl
 
-from features import extraction
 from features.encoders import Encoder
 from features.extraction import Extracted
 from pipelines import progress
+from pipelines.workers import HERE, Workers
 from workbench import WorkbenchError, Workspace, datasets, splits, vectors
 from workbench.errors import examples
 from workbench.store import Reader, Store
@@ -19,7 +19,6 @@ from workbench.store import Reader, Store
 CHUNK_SECONDS, CHUNK_IMAGES = 20, 16_384
 
 Views = tuple[bool, ...]  # true for the mirrored one
-Extract = Callable[[Encoder, pl.DataFrame, Views], Iterable[Extracted]]
 
 
 def views_of(*, mirror: bool) -> Views:
@@ -33,7 +32,7 @@ def embed(
     *,
     split_names: Sequence[str] = splits.SPLITS,
     mirror: bool = False,
-    extract: Extract = extraction.extract,
+    workers: Workers = HERE,
 ) -> int:
     """Embed what a data set lacks, the test split first. Returns the number of vectors that it lacked."""
     with workspace.store.read() as reader:
@@ -42,17 +41,21 @@ def embed(
     if mirror:
         datasets.require_mirrorable(known)
     images = images.sort(pl.col("split") != "test", maintain_order=True)
-    return embed_images(workspace, dataset, encoder, images, views_of(mirror=mirror), extract)
+    return embed_images(workspace, dataset, encoder, images, views_of(mirror=mirror), workers)
 
 
 def embed_selected(
-    workspace: Workspace, dataset: str, encoder: Encoder, select: Callable[[Reader], list[tuple[pl.DataFrame, Views]]]
+    workspace: Workspace,
+    dataset: str,
+    encoder: Encoder,
+    select: Callable[[Reader], list[tuple[pl.DataFrame, Views]]],
+    workers: Workers = HERE,
 ) -> None:
     """Embed the images that `select` picks. An image that is skipped on the way can change its pick, so ask again."""
     while True:
         with workspace.store.read() as reader:
             needs = select(reader)
-        if not sum(embed_images(workspace, dataset, encoder, images, views) for images, views in needs):
+        if not sum(embed_images(workspace, dataset, encoder, images, views, workers) for images, views in needs):
             return
 
 
@@ -62,7 +65,7 @@ def embed_images(
     encoder: Encoder,
     images: pl.DataFrame,
     views: Views = (False,),
-    extract: Extract = extraction.extract,
+    workers: Workers = HERE,
 ) -> int:
     """Embed the rows of `images` that lack a vector. One that doesn't decode moves to `skipped_images`."""
     store = workspace.store
@@ -82,7 +85,7 @@ def embed_images(
     with progress.bar(f"Embedding {dataset} with {encoder.name}", total) as advance:
         for wanted, rows in _by_views(lacking):
             with _Saver(store, identity, wanted) as saver:
-                for batch in extract(encoder, rows, wanted):
+                for batch in workers.extract(encoder, rows, wanted):
                     saver.add(batch)
                     unavailable |= batch.unavailable
                     advance(len(batch) * len(wanted))

@@ -1,7 +1,7 @@
 """The job that fits a linear head for every encoder, imbalance, remedy and seed."""
 
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 
@@ -13,6 +13,7 @@ from pipelines import progress
 from pipelines.embed import Views, embed_selected
 from pipelines.fit import Material, load_material
 from pipelines.head_requests import Request
+from pipelines.workers import HERE, Workers
 from workbench import WorkbenchError, Workspace, datasets, limits, remedies, runs, validation
 from workbench.arrays import Integers
 from workbench.store import Reader
@@ -32,17 +33,15 @@ class Group:
     rows: Integers  # of the material's pool
 
 
-FitGroups = Callable[[Material, list[Group]], Iterable[list[runs.Result]]]
-
-
 def fit_group(material: Material, group: Group) -> list[runs.Result]:
     from workbench.devices import best_device
     from workbench.heads import linear
 
     started, first = time.perf_counter(), group.requests[0]
-    if len(group.rows) < len(material.pool.labels):
+    # Ray hands over read-only vectors, which torch doesn't support, so those are copied too.
+    if len(group.rows) < len(material.pool.labels) or not material.pool_vectors.flags.writeable:
         material = replace(
-            material, pool=material.pool.take(group.rows), pool_vectors=material.pool_vectors[:, group.rows]
+            material, pool=material.pool.take(group.rows), pool_vectors=material.pool_vectors.take(group.rows, axis=1)
         )
     data = material.examples(first)
     if first.c is not None:  # nothing is chosen, so nothing needs validating
@@ -60,10 +59,6 @@ def fit_group(material: Material, group: Group) -> list[runs.Result]:
     return [replace(r, test=slim(r.test), validation=r.validation and slim(r.validation)) for r in results]
 
 
-def fit_here(material: Material, groups: list[Group]) -> Iterator[list[runs.Result]]:
-    return (fit_group(material, group) for group in groups)
-
-
 def sweep(
     workspace: Workspace,
     dataset: str,
@@ -74,7 +69,7 @@ def sweep(
     *,
     mirror: str = "none",
     c: float | None = None,
-    fit_groups: FitGroups = fit_here,
+    workers: Workers = HERE,
 ) -> int:
     """Fit and store the cells that aren't stored yet, with seeds from 0. Returns how many those were."""
     encoders = list(dict.fromkeys(encoders))
@@ -95,11 +90,11 @@ def sweep(
             to_do.setdefault(encoder, []).append(cells)
     for cell_groups in to_do.values():
         workspace.store.require_writable()
-        _run(workspace, cell_groups, fit_groups)
+        _run(workspace, cell_groups, workers)
     return sum(len(cells) for cell_groups in to_do.values() for cells in cell_groups)
 
 
-def _run(workspace: Workspace, cell_groups: list[list[Request]], fit_groups: FitGroups) -> None:
+def _run(workspace: Workspace, cell_groups: list[list[Request]], workers: Workers) -> None:
     """One encoder's cells, on one load of the vectors that any of them needs."""
     first = cell_groups[0][0]
 
@@ -116,14 +111,14 @@ def _run(workspace: Workspace, cell_groups: list[list[Request]], fit_groups: Fit
         test = validation.test_images(reader, first.dataset)
         return [(test, first.test_views), (subsets(reader)[0].images, first.train_views)]
 
-    embed_selected(workspace, first.dataset, first.encoder, needs)
+    embed_selected(workspace, first.dataset, first.encoder, needs, workers)
     with workspace.store.read() as reader:
         pool, groups = subsets(reader)
         material = load_material(reader, first, pool)
     batch: list[runs.Result] = []
     since = time.monotonic()
     with progress.bar(f"Sweeping {first.encoder.name}", sum(map(len, cell_groups)), "cells") as advance:
-        for results in fit_groups(material, groups):
+        for results in workers.map(fit_group, material, groups):
             batch += results
             logits = sum(s.logits.size for r in batch for s in (r.test, r.validation) if s and s.logits is not None)
             if time.monotonic() - since > BATCH_SECONDS or logits > BATCH_LOGITS:

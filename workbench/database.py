@@ -70,7 +70,8 @@ def set_aside(path: Path) -> Path:
 def is_damage(error: duckdb.Error) -> bool:
     if isinstance(error, duckdb.SerializationException):
         return True
-    from_storage = isinstance(error, duckdb.IOException | duckdb.FatalException) or "Corruption Error" in str(error)
+    # A failed checksum has no class of its own. Errors of other classes may quote the user's text.
+    from_storage = type(error) in (duckdb.Error, duckdb.IOException, duckdb.FatalException)
     return from_storage and any(sign in str(error) for sign in _DAMAGE_SIGNS)
 
 

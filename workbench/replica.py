@@ -2,6 +2,7 @@
 
 import logging
 import re
+from collections.abc import Iterable
 from contextlib import closing, suppress
 
 import duckdb
@@ -35,15 +36,18 @@ _CHANGED_PARTS = """
 """
 
 
-def sync(store: Store) -> str | None:
-    """Bring the replica up to date in one transaction. Returns None, or why it had to stay behind."""
+def sync(store: Store, *, verify: bool = False) -> str | None:
+    """Bring the replica up to date in one transaction. Returns None, or why it had to stay behind.
+
+    Only what changed is read, unless `verify` asks to look for damage everywhere.
+    """
     store.require_writable()
     with filelock.FileLock(store.folder / "replica.lock"), store.read() as reader:
         [workspace_id] = reader.column("SELECT workspace_id FROM workbench_format")
         reader.connection.execute(f"SET memory_limit = '{database.WRITE_MEMORY}'")
         try:
             try:
-                _update(store, reader, workspace_id)
+                _update(store, reader, workspace_id, verify=verify)
             except _Unusable as reason:
                 log.warning(f"{store.replica} {reason}. It is now {database.set_aside(store.replica).name}.")
                 _update(store, reader, workspace_id)
@@ -80,7 +84,7 @@ class _Unusable(Exception):
     """The file in the replica's place can't be brought up to date."""
 
 
-def _update(store: Store, reader: Reader, workspace_id: str) -> None:
+def _update(store: Store, reader: Reader, workspace_id: str, *, verify: bool = False) -> None:
     connection = reader.connection
     if not store.replica.exists():
         with database.creating(store.replica, store.scratch, workspace_id):
@@ -93,8 +97,11 @@ def _update(store: Store, reader: Reader, workspace_id: str) -> None:
             _detach(connection)
             raise _Unusable("does not belong to this workspace")
         connection.begin()
-        _copy_changes(reader, _install_missing(reader, objects))
+        tables = _install_missing(reader, objects)
+        _copy_changes(reader, tables)
         connection.commit()
+        if verify:
+            _read_all(connection, tables)
     except duckdb.Error as error:
         # Damage to the record looks the same from here, and then the replica is the one good copy.
         if database.is_damage(error) and _is_whole(store):
@@ -151,13 +158,18 @@ def _is_whole(store: Store) -> bool:
         try:
             database.attach(connection, store.record, "record", writing=False)
             check_format(connection, store.root)
-            for table in Reader(connection).column("SELECT table_name FROM duckdb_tables()"):
-                connection.execute(f"SELECT bit_xor(hash(COLUMNS(*))) FROM {table}").fetchall()
+            _read_all(connection, Reader(connection).column("SELECT table_name FROM duckdb_tables()"))
         except duckdb.Error as error:
             if database.is_damage(error):
                 return False
             raise
     return True
+
+
+def _read_all(connection: DuckDBPyConnection, tables: Iterable[str]) -> None:
+    """DuckDB checks each block's checksum as it reads it."""
+    for table in tables:
+        connection.execute(f"SELECT bit_xor(hash(COLUMNS(*))) FROM {table}").fetchall()
 
 
 def _detach(connection: DuckDBPyConnection) -> None:

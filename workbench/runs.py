@@ -179,13 +179,13 @@ def load_weights(store: Store, run: Run) -> dict[str, Any]:
     return safetensors.numpy.load_file(path)
 
 
-def remove_orphaned_weights(store: Store) -> None:
-    """Delete the weights files of runs that were replaced or never committed."""
+def remove_leftovers(store: Store) -> None:
+    """Delete the weights of runs that were replaced or never committed, and what killed commands left in scratch."""
     with store.read() as reader:
         used = set(reader.column("SELECT weights_file FROM runs"))
-    for path in store.weights.glob("*"):
+    for path in (*store.weights.glob("*"), *store.scratch.glob("*")):
         with suppress(FileNotFoundError):
-            if path.name not in used and time.time() - path.stat().st_mtime > ORPHAN_SECONDS:
+            if path.is_file() and path.name not in used and time.time() - path.stat().st_mtime > ORPHAN_SECONDS:
                 path.unlink()
 
 

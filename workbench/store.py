@@ -121,7 +121,7 @@ class Store:
                         pass
         with self.read() as reader:
             current = reader.column("SELECT definitions FROM workbench_format") == [schema.version()]
-        if not current and os.access(self.record, os.W_OK):
+        if not current and self.writable:
             with self.write() as transaction:
                 schema.install(transaction.connection, schema.definitions())
                 transaction.connection.execute("UPDATE workbench_format SET definitions = ?", [schema.version()])
@@ -144,6 +144,9 @@ class Store:
     def locked(self, *, writing: bool) -> Iterator[None]:
         if writing:
             self.require_writable()
+        elif not self.writable:  # the lock needs write access, and DuckDB's own file lock still holds
+            yield
+            return
         try:
             # An instance of its own makes the lock hold between threads as well as processes.
             lock = filelock.ReadWriteLock(self.folder / "lock", is_singleton=False)
@@ -160,8 +163,14 @@ class Store:
                     log.info("Waiting for another command that is using the workspace.")
             yield
 
+    @property
+    def writable(self) -> bool:
+        return all(os.access(path, os.W_OK) for path in (self.root, self.folder, self.record) if path.exists())
+
     def require_writable(self) -> None:
-        if any(path.exists() and not os.access(path, os.W_OK) for path in (self.root, self.folder, self.record)):
+        if "?" in str(self.root):  # DuckDB takes the rest for a URL's query, and puts its log elsewhere
+            raise WorkbenchError(f"DuckDB can't write below a path with '?' in it. Rename or move {self.root}.")
+        if not self.writable:
             raise WorkbenchError(
                 f"The workspace at {self.root} is read-only. Make it writable, or copy it and pass --workspace."
             )

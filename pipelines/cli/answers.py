@@ -1,7 +1,6 @@
 """Commands that read results."""
 
 import logging
-import os
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -138,7 +137,7 @@ def _errors(ws: Workspace, run: runs.Run) -> None:
 
 
 def _diagnosis(ws: Workspace, run: str) -> None:
-    if os.access(ws.store.record, os.W_OK) and diagnosis.diagnose(ws.store, run):
+    if ws.store.writable and diagnosis.diagnose(ws.store, run):
         ws.sync()
     found = ws.sql("FROM class_diagnoses WHERE run = ? ORDER BY recall, class", [run])
     if found.is_empty():

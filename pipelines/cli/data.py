@@ -15,6 +15,7 @@ from pipelines.cli.options import (
     EncodersOption,
     FormatOption,
     LimitOption,
+    RayOption,
     WorkspaceOption,
 )
 
@@ -66,16 +67,19 @@ def embed(
     split: Annotated[list[str] | None, typer.Option(help="train, validation or test. Repeatable.")] = None,
     mirror: Annotated[bool, typer.Option("--mirror", help="Also embed the mirrored views.")] = False,
     exact: Annotated[bool, typer.Option("--exact", help="Compute in float32, and store under ENCODER-fp32.")] = False,
+    ray: RayOption = None,
     workspace: WorkspaceOption = None,
 ) -> None:
     """Embed the images that have no vector yet."""
     from features import encoders
+    from pipelines import cluster
     from pipelines import embed as job
     from workbench.splits import SPLITS
 
     chosen = [encoders.resolve(each, exact=exact) for each in encoder or [encoders.DEFAULT]]
     ws = workbench.open(workspace)
-    for each in chosen:
-        count = job.embed(ws, dataset, each, split_names=split or SPLITS, mirror=mirror)
-        output.say(f"{each.name}: {count:,} new vectors.")
+    with cluster.connect(ray) as workers:
+        for each in chosen:
+            count = job.embed(ws, dataset, each, split_names=split or SPLITS, mirror=mirror, workers=workers)
+            output.say(f"{each.name}: {count:,} new vectors.")
     ws.sync()

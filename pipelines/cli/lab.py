@@ -15,6 +15,7 @@ from pipelines.cli.options import (
     ImbalancesOption,
     MirrorOption,
     PenaltyOption,
+    RayOption,
     RemediesOption,
     RemedyOption,
     ReplaceOption,
@@ -71,17 +72,20 @@ def sweep(
     repeats: Annotated[int, typer.Option(help="Seeds per cell.")] = 3,
     mirror: MirrorOption = "none",
     c: PenaltyOption = None,
+    ray: RayOption = None,
     form: FormatOption = "table",
     workspace: WorkspaceOption = None,
 ) -> None:
     """Fit a linear head for each encoder, imbalance, remedy and seed."""
     from features import encoders
+    from pipelines import cluster
     from pipelines import sweep as job
 
     ws = workbench.open(workspace)
     chosen = [encoders.resolve(each) for each in encoder or [encoders.DEFAULT]]
     specs, names = imbalance or list(job.IMBALANCES), remedy or list(remedies.REMEDIES)
-    job.sweep(ws, dataset, chosen, specs, names, repeats, mirror=mirror, c=c)
+    with cluster.connect(ray) as workers:
+        job.sweep(ws, dataset, chosen, specs, names, repeats, mirror=mirror, c=c, workers=workers)
     ws.sync()
     shown = "encoder, imbalance, remedy, seeds, balanced_accuracy, balanced_accuracy_sd, frequent_recall, rare_recall"
     rows = ws.sql(

@@ -33,6 +33,7 @@ TemplatesOption = Annotated[
 ]
 WordingOption = Annotated[Path | None, Option("--wording", help="A table of classes and the words to use for them.")]
 MirrorOption = Annotated[str, Option("--mirror", help="Also use mirrored views: train, test or both.")]
+RayOption = Annotated[str | None, Option("--ray", help="Compute on a Ray cluster: its HOST:PORT, auto, or local.")]
 PenaltyOption = Annotated[
     float | None, Option("--C", help="The linear head's inverse penalty.  [default: chosen on validation]")
 ]

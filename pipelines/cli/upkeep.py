@@ -9,7 +9,7 @@ import typer
 import workbench
 from pipelines.cli import output
 from pipelines.cli.options import WorkspaceOption
-from workbench import WorkbenchError, removal, replica
+from workbench import WorkbenchError, removal, replica, runs
 from workbench.errors import examples
 from workbench.store import Store
 from workbench.workspace import locate
@@ -19,10 +19,11 @@ app = typer.Typer()
 
 @app.command()
 def sync(workspace: WorkspaceOption = None) -> None:
-    """Bring workbench.duckdb up to date."""
+    """Bring workbench.duckdb up to date, and rebuild it if it is damaged."""
     ws = workbench.open(workspace)
-    if obstacle := replica.sync(ws.store):
+    if obstacle := replica.sync(ws.store, verify=True):
         raise WorkbenchError(f"{ws.store.replica} can't be updated: {obstacle}. Run this again once it is free.")
+    runs.remove_leftovers(ws.store)
     output.say(f"{output.short(ws.store.replica)} is up to date.")
 
 
@@ -30,7 +31,7 @@ def sync(workspace: WorkspaceOption = None) -> None:
 def shell(workspace: WorkspaceOption = None) -> None:
     """Open workbench.duckdb in DuckDB's shell."""
     ws = workbench.open(workspace)
-    if os.access(ws.store.record, os.W_OK):
+    if ws.store.writable:
         ws.sync()
     access = [] if os.access(ws.store.replica, os.W_OK) else ["-readonly"]
     program = output.program("duckdb")
@@ -56,7 +57,10 @@ def rm(
     ws = workbench.open(workspace)
     with ws.store.read() as reader:
         doomed = removal.plan(reader, kind, names)
-    output.say(f"This removes {len(doomed.runs):,} runs" + (f": {examples(doomed.runs, 10)}." if doomed.runs else "."))
+    output.say(
+        f"This removes {len(doomed.runs):,} run{'s' * (len(doomed.runs) != 1)}"
+        + (f": {examples(doomed.runs, 10)}." if doomed.runs else ".")
+    )
     if kind == "dataset":
         output.say(f"It forgets {doomed.images:,} images. Their files and their cached vectors stay.")
     if kind == "encoder":

@@ -75,7 +75,7 @@ class Solver:
         history: deque[tuple[Tensor, Tensor, Tensor]] = deque(maxlen=HISTORY)
         trust = torch.ones_like(value)
         for _ in range(MAX_ITERATIONS):
-            direction = self._direction(gradient, history, curvature, penalty)
+            direction = self._direction(gradient, history, curvature, penalty, (masks == 0)[..., None])
             # Failed steps shrink the trust, so a head also stops where rounding hides any further gain.
             going = (trust * _dot(gradient, direction) / 2 > tolerance * value).flatten()
             if not going.all():
@@ -129,14 +129,25 @@ class Solver:
         return value + _dot(pull, theta[..., :-1]) / 2, gradient, curvature
 
     def _direction(
-        self, gradient: Tensor, history: deque[tuple[Tensor, Tensor, Tensor]], curvature: Tensor, penalty: Tensor
+        self,
+        gradient: Tensor,
+        history: deque[tuple[Tensor, Tensor, Tensor]],
+        curvature: Tensor,
+        penalty: Tensor,
+        present: Tensor,
     ) -> Tensor:
         """L-BFGS's two-loop recursion, around the preconditioner."""
         curvature = curvature + LEAST_CURVATURE * curvature.mean(dim=1, keepdim=True) + 1e-12
         stiffness = curvature * self.variances + penalty[:, None, None]
 
+        shares = present / present.sum(dim=1, keepdim=True)
+
+        def in_balance(weight: Tensor) -> Tensor:
+            """Adding one vector to every class changes no prediction, and the optimum has none of it."""
+            return (weight - (weight * shares).sum(dim=1, keepdim=True)) * present
+
         def precondition(g: Tensor) -> Tensor:
-            weight = (g[..., :-1] - g[..., -1:] * self.centres) / stiffness
+            weight = in_balance(in_balance(g[..., :-1] - g[..., -1:] * self.centres) / stiffness)
             bias = g[..., -1:] / curvature - (weight * self.centres).sum(dim=2, keepdim=True)
             return torch.cat([weight, bias], dim=2)
 
