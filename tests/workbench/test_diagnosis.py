@@ -1,0 +1,60 @@
+"""Cases built to have each cause, and none."""
+
+import numpy as np
+import pytest
+
+from tests.synthetic import add_dataset, add_random_run
+
+
+def causes(ws, cli, remedy="balanced-softmax", **case):
+    add_dataset(ws, **case)
+    cli("fit", "toy", "--encoder", "resnet18", "--remedy", remedy, "--name", "r")
+    return set(ws.sql("SELECT class, cause FROM diagnoses").rows())
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_the_prior(ws, cli, seed):
+    centres = np.eye(6, 8)
+    found = causes(ws, cli, "none", train=[3000] * 5 + [120], centres=centres, noise=0.28, seed=seed)
+    assert found == {("class5", "prior")}
+    assert "workbench correct r" in cli("report", "r").out
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_too_few_images(ws, cli, seed):
+    found = causes(ws, cli, train=[300] * 7 + [30], centres=np.eye(8, 600), noise=0.2, seed=seed)
+    assert found == {("class7", "few images")}
+    curve = ws.sql("SELECT avg(recall) FROM learning_curves GROUP BY fraction ORDER BY fraction").to_series()
+    assert curve.is_sorted()
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_the_features(ws, cli, seed):
+    centres = np.eye(4, 8)
+    centres[3] = 0.8 * centres[2] + 0.2 * centres[3]
+    found = causes(ws, cli, train=[2000] * 4, centres=centres, noise=0.2, seed=seed)
+    assert found == {("class2", "features"), ("class3", "features")}
+    assert ws.sql("SELECT confused_with FROM diagnoses ORDER BY class").to_series().to_list() == ["class3", "class2"]
+
+
+def test_several_causes(ws, cli):
+    centres = np.eye(3, 8)
+    centres[2] = 0.7 * centres[1] + 0.3 * centres[2]
+    found = causes(ws, cli, "none", train=[3000, 3000, 150], centres=centres, noise=0.25)
+    assert found == {("class2", "prior"), ("class2", "features")}
+
+
+def test_no_weak_class(ws, cli):
+    assert causes(ws, cli, train=[300, 100, 30], noise=0.1) == set()
+    assert "no class is weak" in cli("report", "r").out
+
+
+def test_too_little_data_to_tell(ws, cli):
+    found = causes(ws, cli, train=[4, 4, 4], centres=np.zeros((3, 16)))
+    assert {cause for _, cause in found} == {"unclear"}
+
+
+def test_a_run_without_validation_says_what_its_diagnosis_rests_on(ws, cli):
+    add_dataset(ws)
+    add_random_run(ws, "r")
+    assert "from test predictions" in cli("report", "r").out
