@@ -5,7 +5,7 @@ from html import escape
 
 import streamlit as st
 
-from dashboards import record
+from dashboards import record, text
 from pipelines import thumbnails
 
 
@@ -15,7 +15,7 @@ def show(dataset: str, image_ids: Sequence[str], captions: Sequence[str], size: 
     tiles = []
     for image_id, picture, caption in zip(image_ids, pictures, captions, strict=True):
         if isinstance(picture, thumbnails.Missing):
-            shown = f'<div class="missing">{escape(picture.reason)}</div>'
+            shown = f'<div class="missing" title="{escape(picture.reason)}">No image</div>'
         else:
             shown = f'<img src="{picture}" alt="{escape(image_id)}">'
         lines = "".join(f"<span>{escape(line)}</span>" for line in caption.splitlines())
@@ -23,3 +23,9 @@ def show(dataset: str, image_ids: Sequence[str], captions: Sequence[str], size: 
             f'<figure title="{escape(image_id)}\n{escape(caption)}">{shown}<figcaption>{lines}</figcaption></figure>'
         )
     st.html(f'<div class="gallery" style="--tile: {size}px">{"".join(tiles)}</div>')
+    missing = [
+        (name, why) for name, why in zip(image_ids, pictures, strict=True) if isinstance(why, thumbnails.Missing)
+    ]
+    if missing:
+        name, why = missing[0]
+        text.note(f"{len(missing):,} can't be shown, as images are read from their source. {name}: {why.reason}.")

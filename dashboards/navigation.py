@@ -3,6 +3,7 @@
 import importlib
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import streamlit as st
 
@@ -17,15 +18,16 @@ WATCH_SECONDS = 2
 def show() -> None:
     st.set_page_config(layout="wide", page_icon=FOLDER / "icon.svg")
     st.html(FOLDER / "style.css")
-    pages = [page(title) for title in TITLES if (FOLDER / "pages" / f"{title.lower()}.py").exists()]
+    pages = [_page(title) for title in TITLES if (FOLDER / "pages" / f"{title.lower()}.py").exists()]
     chosen = st.navigation(pages, position="top")
+    st.session_state["pages"] = {each.title: each for each in pages}
     st.set_page_config(page_title=f"{chosen.title} · workbench")
     with st.container(key="watch"):
         _watch(record.stamp())
     chosen.run()
 
 
-def page(title: str) -> st.Page:
+def _page(title: str) -> Any:
     return st.Page(partial(_run, title.lower()), title=title, url_path=title.lower(), default=title == TITLES[0])
 
 

@@ -49,7 +49,7 @@ def switch(label: str, key: str, options: Sequence[str]) -> str:
     """A row of buttons, for a few options that we wrote ourselves."""
     value = _settled(key, options, None)
     arguments = bound(key, value, lambda new: remember(key, new))
-    st.segmented_control(label, options, required=True, label_visibility="collapsed", **arguments)
+    st.segmented_control(label, options, required=True, label_visibility="collapsed", size="small", **arguments)
     return value
 
 
@@ -75,10 +75,19 @@ def dataset() -> str | None:
     linked = st.query_params.get("run") or st.query_params.get("a")
     if linked and "dataset" not in st.query_params:
         put("dataset", record.rows(record.query("selection.dataset_of", run=linked))["dataset"].to_list())
-    return one("Data set", "dataset", names, width=220)
+    chosen = one("Data set", "dataset", names, width=200)
+    remember("dataset", chosen)  # also when a link or a default chose it
+    return chosen
 
 
-def run(dataset: str, options: Sequence[str], default: str | None = None, key: str = "run", label: str = "Run") -> str:
+def run(
+    dataset: str,
+    options: Sequence[str],
+    default: str | None = None,
+    key: str = "run",
+    label: str = "Run",
+    resets: Sequence[str] = (),
+) -> str:
     """One of a data set's runs. The URL holds its number too, since a default name passes to the newest run."""
     known = record.rows(record.query("selection.runs", dataset=dataset))
     linked, number = st.query_params.get(key), st.query_params.get(f"{key}_id", "")
@@ -86,22 +95,50 @@ def run(dataset: str, options: Sequence[str], default: str | None = None, key: s
         for current in known.filter(run_id=int(number))["run"]:
             if current.startswith(f"{linked}@"):
                 put(key, current)
-    value = _settled(key, options, default)
+    value = _settled(key, options, default, resets)
     put(f"{key}_id", [str(run_id) for run_id in known.filter(run=value)["run_id"]])
-
-    def store(new: str) -> None:
-        put(f"{key}_id", None)
-        remember(key, new)
-
-    st.selectbox(label, options, **bound(key, value, store))
+    st.selectbox(label, options, **bound(key, value, lambda new: choose_run(new, key, resets)))
     return value
 
 
-def _settled(key: str, options: Sequence[str], default: str | None) -> str:
+def choose_run(name: str, key: str = "run", resets: Sequence[str] = ()) -> None:
+    """`resets` are the URL's keys that meant something for the last run only."""
+    for stale in (f"{key}_id", *resets):
+        put(stale, None)
+    remember(key, name)
+
+
+def page(key: str, total: int, size: int) -> int:
+    """How many of `total` rows to skip, for the page of `size` that is chosen."""
+    pages, wanted = -(-total // size), st.query_params.get(key, "")
+    if pages < 2:
+        return 0
+    number = min(max(int(wanted), 1), pages) if wanted.isdecimal() and len(wanted) < 10 else 1
+    st.pagination(pages, **bound(key, number, lambda new: put(key, str(new))))
+    return (number - 1) * size
+
+
+def ranked_runs(dataset: str) -> list[str]:
+    """The leaderboard's runs in the order that validation prefers, and a sweep cell if a link names one."""
+    linked = [st.query_params.get(key, "") for key in ("run", "a", "b")]
+    known = record.rows(record.query("selection.ranked", dataset=dataset))
+    return known.filter((known["kind"] != "sweep") | known["run"].is_in(linked))["run"].to_list()
+
+
+def link(title: str, label: str, **parameters: str) -> None:
+    """A link to another page, with its selection."""
+    st.page_link(
+        st.session_state["pages"][title], label=label, icon=":material/arrow_forward:", query_params=parameters
+    )
+
+
+def _settled(key: str, options: Sequence[str], default: str | None, resets: Sequence[str] = ()) -> str:
     value = given(key)
     if value is None or value not in options:
         if key in st.query_params and f"widget:{key}" not in st.session_state:
-            st.toast(f"The link asks for {text.literal(value or '')}, which isn't here.", duration="long")
+            st.toast(f"The link asks for {text.literal(value or '')}, which isn't here.", duration="infinite")
+        for stale in resets if key in st.query_params else ():
+            put(stale, None)
         value = default if default is not None and default in options else options[0]
     put(key, value)
     return value

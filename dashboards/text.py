@@ -1,16 +1,15 @@
 """Sentences on a page. They are written as escaped HTML, so that no name is ever read as Markdown."""
 
 import re
-import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from html import escape
-from pathlib import Path
 
 import streamlit as st
 
 from dashboards import record
-from workbench import WorkbenchError
+from workbench import WorkbenchError, Workspace
+from workbench.store import Store
 
 
 def finding(sentence: str, detail: str = "") -> None:
@@ -23,6 +22,20 @@ def heading(title: str) -> None:
     st.html(f'<h2 class="heading">{escape(title)}</h2>')
 
 
+def subheading(title: str) -> None:
+    st.html(f'<h3 class="heading">{escape(title)}</h3>')
+
+
+def scores(shares: Mapping[str, tuple[float, float]]) -> None:
+    """Large percentages by title, each with its change."""
+    cells = (
+        f"<div><span>{escape(title)}</span><b>{percent(share)}</b>"
+        f"<small>{points(change) if abs(change) > 1e-9 else 'no change'}</small></div>"
+        for title, (share, change) in shares.items()
+    )
+    st.html(f'<div class="scores">{"".join(cells)}</div>')
+
+
 def note(sentence: str) -> None:
     st.html(f'<p class="note">{escape(sentence)}</p>')
 
@@ -32,6 +45,17 @@ def callout(sentence: str, title: str = "", kind: str = "info") -> None:
     lead = f"<b>{escape(title)}</b> " if title else ""
     role = "alert" if kind == "problem" else "status"
     st.html(f'<div class="callout {kind}" role="{role}">{lead}{escape(sentence)}</div>')
+
+
+def cards(entries: Mapping[str, Sequence[tuple[str, str]]]) -> None:
+    """A card for each title, with sentences that each follow a tag."""
+    made = (
+        f"<section><h3>{escape(title)}</h3>"
+        + "".join(f"<p><mark>{escape(tag)}</mark> {escape(sentence)}</p>" for tag, sentence in lines)
+        + "</section>"
+        for title, lines in entries.items()
+    )
+    st.html(f'<div class="cards">{"".join(made)}</div>')
 
 
 def problem(error: Exception | str) -> None:
@@ -49,8 +73,9 @@ def problems_shown() -> Iterator[None]:
 
 def command(*arguments: str) -> None:
     """A `workbench` command to copy, for this workspace."""
-    elsewhere = [] if record.folder() == Path("workspace").absolute() else ["--workspace", str(record.folder())]
-    st.code(shlex.join(["workbench", *arguments, *elsewhere]), "sh", wrap_lines=True)
+    from pipelines.cli import output
+
+    st.code(output.command(Workspace(Store(record.folder())), *arguments), "sh", wrap_lines=True)
 
 
 def nothing_yet(sentence: str, *arguments: str) -> None:
@@ -63,6 +88,15 @@ def literal(name: str) -> str:
     """A name for a widget's label, which is always Markdown: a code span, where nothing has a meaning."""
     fence = "`" * (1 + max(map(len, re.findall("`+", name)), default=0))
     return f"{fence} {' '.join(name.split())} {fence}"
+
+
+def quoted(name: str, letters: int = 60) -> str:
+    """A name inside a sentence. A long one loses its middle."""
+    return f"“{name if len(name) <= letters else name[: letters // 2] + '…' + name[-letters // 2 :]}”"
+
+
+def points(difference: float) -> str:
+    return f"{100 * difference:+.2f} points".replace("-", "−")
 
 
 def percent(share: float | None, digits: int = 1) -> str:

@@ -10,11 +10,15 @@ from features import decoding, reading
 from workbench import Workspace
 
 SIDE = 192  # pixels: a tile on a screen of double density
+KEPT = 2_000  # thumbnails, of about 15 kB
 
 
 @dataclass(frozen=True)
 class Missing:
     reason: str
+
+
+_kept: dict[str, str | Missing] = {}  # by content, since a page is drawn again with every new result
 
 
 def of_images(workspace: Workspace, dataset: str, image_ids: Sequence[str]) -> list[str | Missing]:
@@ -24,9 +28,15 @@ def of_images(workspace: Workspace, dataset: str, image_ids: Sequence[str]) -> l
            WHERE dataset = ? AND image_id IN (SELECT unnest(?::VARCHAR[])) ORDER BY file, file_row""",
         [dataset, list(image_ids)],
     )
+    made = {key: picture for key in places["image_hash"] if (picture := _kept.get(key))}
+    new = places.filter(~places["image_hash"].is_in(list(made)))
     with ThreadPoolExecutor() as pool:
-        made = pool.map(_thumbnail, reading.fetch(places.select("file", "file_row").rows()), places["image_hash"])
-        found = dict(zip(places["image_id"], made, strict=True))
+        pictures = pool.map(_thumbnail, reading.fetch(new.select("file", "file_row").rows()), new["image_hash"])
+        made |= zip(new["image_hash"], pictures, strict=True)
+    if len(_kept) > KEPT:
+        _kept.clear()
+    _kept.update((key, picture) for key, picture in made.items() if isinstance(picture, str))
+    found = {image_id: made[key] for image_id, key in places.select("image_id", "image_hash").rows()}
     return [found.get(image_id, Missing("no longer in the data set")) for image_id in image_ids]
 
 

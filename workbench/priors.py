@@ -1,9 +1,10 @@
 """Moving a run's logits from the class shares that they assume to other shares."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -95,18 +96,34 @@ def preferred_strength(reader: Reader, run: Run) -> float | None:
     scored = stored_logits(reader, run, "validation")
     if scored is None or scored.logits is None:
         return None
-    labels, step = validation.positions(scored.images["label"], run.classes), shift(run, "uniform", scored.logits)
-    worth = 1 / np.bincount(labels)[labels]
+    step = shift(run, "uniform", scored.logits)
     # Among equals, the first wins: the one nearest to 1, which is right for a calibrated model.
     strengths = sorted(STRENGTHS, key=lambda strength: abs(strength - 1))
-    scores = [worth[(scored.logits + np.float32(s * step)).argmax(axis=1) == labels].sum() for s in strengths]
-    return float(strengths[int(np.argmax(np.round(scores, 9)))])
+    return float(strengths[best_shift(scored, run, [strength * step for strength in strengths])])
+
+
+def best_shift(scored: runs.Scored, run: Run, shifts: Sequence[Floats]) -> int:
+    """Which shift of the logits has the best balanced accuracy: the first among equals."""
+    assert scored.logits is not None
+    labels = validation.positions(scored.images["label"], run.classes)
+    worth = 1 / np.bincount(labels)[labels]
+    scores = [worth[(scored.logits + each.astype(np.float32)).argmax(axis=1) == labels].sum() for each in shifts]
+    return int(np.argmax(np.round(scores, 9)))
 
 
 def save_correction(
-    store: Store, name: str, target: Target, strength: float | None, naming: runs.Naming = runs.DEFAULT_NAMING
+    store: Store,
+    name: str,
+    target: Target,
+    strength: float | None,
+    naming: runs.Naming = runs.DEFAULT_NAMING,
+    *,
+    described: Mapping[str, Any] | None = None,
 ) -> str:
-    """Store a corrected copy of a run. Without a `strength`, validation chooses it toward uniform, and else it is 1."""
+    """Store a corrected copy of a run. Without a `strength`, validation chooses it toward uniform, and else it is 1.
+
+    `described` replaces `toward`, `strength` or `set_by` in the record, for a caller that worked out the target itself.
+    """
     started = time.perf_counter()
     with store.read() as reader:
         run = runs.get(reader, name)
@@ -126,7 +143,13 @@ def save_correction(
         return replace(scored, logits=scored.logits + amounts)
 
     toward = target if isinstance(target, str) else "given"
-    correction = {"of": run.settings_hash, "toward": toward, "strength": strength, "set_by": set_by}
+    correction = {
+        "of": run.settings_hash,
+        "toward": toward,
+        "strength": strength,
+        "set_by": set_by,
+        **(described or {}),
+    }
     # `logit_shift` is what separates the stored logits from those of the weights.
     settings = run.config | {
         "correction": correction,
@@ -134,8 +157,8 @@ def save_correction(
     }
     kind = "head" if run.kind == "sweep" else run.kind
     plan = runs.Plan(
-        f"{name}/{toward}-{strength:g}", run.dataset, run.revision, kind, run.model, run.encoder, run.imbalance,
-        "post-hoc" if run.remedy in (None, "none") else run.remedy, run.seed, settings,
+        f"{name}/{correction['toward']}-{correction['strength']:g}", run.dataset, run.revision, kind, run.model,
+        run.encoder, run.imbalance, "post-hoc" if run.remedy in (None, "none") else run.remedy, run.seed, settings,
     )  # fmt: skip
     mass = prior * np.exp(amounts - amounts.max())
     result = runs.Result(

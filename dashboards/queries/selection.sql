@@ -7,3 +7,8 @@ SELECT dataset FROM runs WHERE run = $run;
 
 -- name: runs
 SELECT run, run_id, kind, model, encoder, imbalance, remedy, seed FROM runs WHERE dataset = $dataset ORDER BY run_id;
+
+-- name: ranked
+SELECT run, kind FROM run_scores
+WHERE dataset = $dataset
+ORDER BY stale, validation_balanced_accuracy DESC NULLS LAST, run;

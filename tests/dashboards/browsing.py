@@ -57,6 +57,24 @@ def settle(tab):
         """() => document.querySelector('.finding, .callout')
             && document.querySelector('[data-test-script-state=notRunning]')
             && !document.querySelector('[data-testid=stSkeleton]')
-            && [...document.querySelectorAll('[data-testid=stVegaLiteChart]')].every(c => c.querySelector('svg.marks'))""",
+            && !document.querySelector('[data-testid=stVegaLiteChart]:not(:has(svg.marks))')""",
         timeout=120_000,
     )
+
+
+def click_cell(tab, label, predicted):
+    """Click the middle of a cell of the confusion matrix, which is where its number is."""
+    box = tab.get_by_label(f"{label} called {predicted}:").first.bounding_box()
+    tab.mouse.click(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2)
+
+
+def slide(tab, setting):
+    """Click the prior slider's track at a setting from 0 to 2."""
+    scale, slider = (tab.locator(part).first.bounding_box() for part in (".scale", "[data-testid=stSliderThumbValue]"))
+    tab.mouse.click(scale["x"] + scale["width"] * setting / 2, slider["y"] + slider["height"] + 7)
+
+
+def add_template(tab, template):
+    field = tab.get_by_placeholder("a blurry photo")
+    field.fill(template)
+    field.press("Enter")

@@ -1,0 +1,62 @@
+"""Whether one run is better than another, and on which images they differ."""
+
+import streamlit as st
+
+from dashboards import figures, gallery, record, selection, text
+from dashboards.charts import compare as charts
+from workbench import verdicts
+
+ROOM = 15  # classes with a row of their own
+IMAGES_PER_PAGE = 18
+
+
+def show() -> None:
+    with selection.bar():
+        if (dataset := selection.dataset()) is None:
+            return
+        if len(runs := selection.ranked_runs(dataset)) > 1:
+            a = selection.run(dataset, runs, runs[1], "a", "Run A")
+            b = selection.run(dataset, runs, next(run for run in runs if run != a), "b", "Run B")
+    if len(runs) < 2:
+        text.nothing_yet("A comparison needs two runs.", "fit", dataset, "--head", "gda" if runs else "linear")
+        return
+    if a == b:
+        text.callout("A and B are the same run. Choose another for one of them.")
+        return
+    shared = not record.rows(record.query("compare.same_images", a=a, b=b)).item()
+    pair = {"a": a, "b": b, "shared": shared}
+    result = record.rows(record.query("compare.verdict", **pair)).row(0, named=True)
+    headline, _, detail = verdicts.verdict("A", "B", result).partition(". ")
+    text.finding(headline, detail)
+    if shared:
+        text.callout(f"The data set changed between these runs, so only the {result['n']:,} images of both count.")
+    note = "Paired 95 % intervals. One that crosses zero shows no clear difference."
+    figures.chart("Difference", record.query("compare.intervals", **pair), charts.intervals, note=note)
+    changes = record.query("compare.changes", room=ROOM, **pair)
+    left, right = st.columns(2, gap="medium")
+    with left:
+        note = "From the largest loss to the largest gain."
+        figures.chart("Recall by class", changes, charts.change, "recall_a", "recall_b", "A", "B", note=note)
+    with right:
+        note = "Images that only one of the runs gets right."
+        figures.chart("Fixed and broken by class", changes, charts.fixed_and_broken, note=note)
+    _images(dataset, a, b, shared)
+
+
+@st.fragment
+@text.problems_shown()
+def _images(dataset: str, a: str, b: str, shared: bool) -> None:
+    changed = record.rows(record.query("compare.classes", a=a, b=b, shared=shared))["class"].to_list()
+    classes = selection.some("Show images of", "class", changed, width=420)
+    sides = (("fixed", a, b, "A"), ("broken", b, a, "B"))
+    for column, (kind, wrong, right, culprit) in zip(st.columns(2, gap="medium"), sides, strict=True):
+        with column:
+            sql = record.query("compare.images", wrong=wrong, right=right, shared=shared, classes=classes)
+            images = record.rows(sql)
+            note = f"The true class, and what {culprit} calls it. Its most confident mistakes come first."
+            figures.title(f"{text.count(len(images), 'image')} {kind} by B", sql, note)
+            tiles = st.container()
+            images = images.slice(selection.page(kind, len(images), IMAGES_PER_PAGE), IMAGES_PER_PAGE)
+            captions = [f"{row['label']}\n→ {row['mistaken_for']}" for row in images.iter_rows(named=True)]
+            with tiles:
+                gallery.show(dataset, images["image_id"].to_list(), captions)

@@ -1,0 +1,138 @@
+"""The slider that moves a run's prior, with everything that follows it."""
+
+from functools import lru_cache
+from typing import Any
+
+import polars as pl
+import streamlit as st
+
+from dashboards import confusion, figures, record, selection, text
+from dashboards.charts import imbalance as charts
+from workbench import balance, diagnosis, runs
+from workbench.runs import Run
+
+DRAWN = 12  # classes
+
+
+def show(name: str) -> None:
+    run, preferred = _loaded(name, record.stamp())
+    own = record.rows(record.query("classes.scores", run=name)).row(0, named=True)
+    _finding(run, own, preferred)
+    _live(run, own, preferred)
+
+
+@lru_cache(maxsize=16)
+def _loaded(name: str, current: record.Stamp) -> tuple[Run, float | None]:
+    with record.workspace().store.read() as reader:
+        run = runs.get(reader, name)
+        return run, balance.preferred_setting(reader, run)
+
+
+def _at(statement: str, run: Run, setting: float) -> str:
+    shift = balance.shift(run, setting).tolist()
+    return record.query(f"imbalance.{statement}", run=run.name, shift=shift, room=confusion.ROOM)
+
+
+def _finding(run: Run, own: dict[str, Any], preferred: float | None) -> None:
+    """Sets the run against its corrected self or, if it is balanced already, against what it would be without that."""
+    start = balance.own_setting(run)
+    balanced = start >= 1
+    other = record.rows(_at("metrics", run, 0 if balanced else 1 if preferred is None else preferred))
+    scores = other.row(0, named=True)
+    name = scores["worst_class"] if balanced else own["worst_class"]
+    recall = other.filter(pl.col("class") == name).row(0, named=True)
+    recalls = [recall["own_recall"], recall["recall"]]
+    accuracies = [own["balanced_accuracy"], scores["balanced_accuracy"]]
+    if balanced:
+        recalls.reverse()
+        accuracies.reverse()
+    before, after = (text.percent(share) for share in recalls)
+    change = "leaves the recall of {} at {}" if before == after else "takes the recall of {} from {} to {}"
+    subject = "This run's balanced prior" if balanced else "Correcting the prior"
+    basis = (
+        "against its training shares"
+        if balanced
+        else "at uniform shares"
+        if preferred is None
+        else "at the setting that validation prefers"
+    )
+    text.finding(
+        f"{subject} {change.format(text.quoted(name), before, after)}",
+        f"That class trained on {text.count(recall['train_count'], 'image')}, and the largest on "
+        f"{other['train_count'][0]:,}. Balanced accuracy goes from {text.percent(accuracies[0])} to "
+        f"{text.percent(accuracies[1])} {basis}, with no new training.",
+    )
+
+
+@st.fragment
+@text.problems_shown()
+def _live(run: Run, own: dict[str, Any], preferred: float | None) -> None:
+    start = balance.own_setting(run)
+    setting = {f"{each:g}": each for each in balance.SETTINGS}.get(st.query_params.get("balance", ""), start)
+
+    def move(new: float) -> None:
+        selection.put("balance", f"{round(new, 2):g}")
+
+    sql = _at("metrics", run, setting)
+    metrics = record.rows(sql)
+    with st.container(border=True):
+        left, right = st.columns([11, 10], gap="large", vertical_alignment="center")
+        with left, st.container(gap=None):
+            label = "**Prior**: the class shares that the run assumes"
+            st.slider(label, 0.0, 2.0, step=balance.STEP, **selection.bound("balance", setting, move))
+            _scale(start, preferred)
+        with right:
+            _scores(own, metrics.row(0, named=True))
+            with st.container(horizontal=True):
+                if preferred is not None:
+                    st.button(
+                        "Go to validation's choice", on_click=move, args=[preferred], disabled=setting == preferred
+                    )
+                saving = st.button("Save as a run", type="primary", disabled=setting == start)
+        if saving:
+            _save(run, setting, by_hand=setting != preferred)
+        _saved(run)
+    left, right = st.columns([11, 10], gap="medium")
+    with left:
+        confusion.matrix(_at("matrix", run, setting), "Test images, at the slider's setting.")
+    with right:
+        which = f"The run's worst {DRAWN} classes" if len(metrics) > DRAWN else "Classes"
+        note = f"{which}, with their training images. Each line starts at the run's own prior."
+        figures.title("Recall and precision", sql, note)
+        drawn = metrics.filter(pl.col("worst") <= DRAWN)
+        # An axis that moved with every step would hide the very movement that it is there to show.
+        lowest = drawn.select(pl.min_horizontal(pl.col("^(own_)?(recall|precision)$")).min()).item()
+        figures.draw(
+            drawn, charts.moved, next(end for end in (0.75, 0.5, 0) if lowest >= end), alt="Recall and precision"
+        )
+
+
+def _scale(start: float, preferred: float | None) -> None:
+    marks = [("ends first", 0.0, "training shares"), ("ends", 1.0, "uniform"), ("ends last", 2.0, "rare classes first")]
+    if preferred is not None:
+        side = "first" if preferred < 0.3 else "last" if preferred > 1.7 else ""
+        marks.append((f"preferred {side}", preferred, f"validation prefers {preferred:g}"))
+    spans = "".join(f'<span class="{kind}" style="left: {50 * at:g}%">{words}</span>' for kind, at, words in marks)
+    st.html(f'<div class="scale" title="This run starts at {start:g}">{spans}</div>')
+
+
+def _scores(own: dict[str, Any], now: dict[str, Any]) -> None:
+    titles = {"balanced_accuracy": "Balanced accuracy", "accuracy": "Accuracy", "worst_recall": "Worst recall"}
+    text.scores({title: (now[key], now[key] - own[key]) for key, title in titles.items()})
+
+
+def _save(run: Run, setting: float, *, by_hand: bool) -> None:
+    workspace = record.workspace()
+    with st.spinner("Saving"), text.problems_shown():
+        name = balance.save(workspace.store, run.name, setting)
+        how = "set by hand while looking at test results" if by_hand else "chosen on validation"
+        st.session_state["corrected"] = (run.name, name, how)
+        diagnosis.diagnose(workspace.store, name)
+        workspace.sync()
+
+
+def _saved(run: Run) -> None:
+    original, name, how = st.session_state.get("corrected", (None, None, None))
+    if original == run.name:
+        text.callout(f"Saved as {text.quoted(name, 120)}, and recorded as {how}.")
+        selection.link("Compare", "Compare it with the original", dataset=run.dataset, a=run.name, b=name)

@@ -1,0 +1,42 @@
+-- name: contents
+SELECT
+    (SELECT count(*) FROM runs) AS runs,
+    (SELECT count(*) FROM predictions) AS predictions,
+    (SELECT count(*) FROM embeddings) AS vectors;
+
+-- name: columns
+SELECT table_name, list(column_name ORDER BY column_index) AS columns
+FROM duckdb_columns()
+WHERE database_name = current_database()
+GROUP BY table_name;
+
+-- name: example_runs
+SELECT arg_max(run, balanced_accuracy) AS best, arg_min(run, worst_recall) AS weakest FROM leaderboard
+WHERE NOT stale AND dataset = (SELECT arg_max(dataset, run_id) FROM runs);
+
+-- name: leaderboard
+SELECT run, accuracy, balanced_accuracy, worst_class, worst_recall
+FROM leaderboard;
+
+-- name: weakest_classes
+SELECT class, train_count, "precision", recall
+FROM class_metrics
+WHERE run = $weakest
+ORDER BY recall;
+
+-- name: confident_mistakes
+SELECT image_id, label, predicted, confidence
+FROM predictions
+WHERE run = $best AND label <> predicted
+ORDER BY confidence DESC;
+
+-- name: two_runs
+SELECT * FROM compare($weakest, $best);
+
+-- name: remedies
+SELECT encoder, imbalance, remedy, balanced_accuracy, balanced_accuracy_sd, rare_recall
+FROM sweep_summary;
+
+-- name: class_sizes
+SELECT * FROM class_counts
+ORDER BY dataset, split, n DESC;
