@@ -15,7 +15,7 @@ from workbench.remedies import ABSENT, log_prior
 # looks a little like a rare one. On planted errors, the middle ranks better than either end.
 RANKING_STRENGTH = 0.5
 CLEANER_C = 3  # wrong labels make validation choose a stronger penalty than the others need
-FEWEST_KEPT, SHARE_KEPT = 10, 1 / 3  # of a class, however doubtful its images look
+FEWEST_KEPT, SHARE_KEPT = 10, 0.1  # of a class, however doubtful. Most labels of a rare class may be strays
 
 
 @dataclass(frozen=True)
