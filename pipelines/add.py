@@ -46,6 +46,8 @@ def resolve(
         return sources.locate(text, label_column), name, limit
     origin = stored["source"]
     if Path(origin).is_absolute() and not Path(origin).exists():
+        if Path(text).expanduser().exists():
+            return sources.locate(text, label_column), name, limit
         raise WorkbenchError(
             f"{text!r} was added from {origin}, which is gone. Give its new place, with --name {shlex.quote(text)}."
         )

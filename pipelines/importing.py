@@ -3,7 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
-from workbench import Workspace, datasets, diagnosis, imports, prediction_files, runs, tables, validation
+from workbench import Workspace, diagnosis, imports, prediction_files, runs, tables
 from workbench.prediction_files import Kind, Layout
 
 OWN = "dataset"  # as --train-counts or --classes: the data set's own
@@ -22,14 +22,13 @@ def import_file(
     out_of_fold: bool = False,
 ) -> str:
     """Store and diagnose the predictions in a file, or refuse them whole. The arguments are those of the command."""
-    with workspace.store.read() as reader:
-        known = datasets.get(reader, dataset).classes
-        ids = validation.test_images(reader, dataset)["image_id"].to_list() if in_order else None
+    target = imports.Target.of(workspace.store, dataset)
+    known, ids = target.dataset.classes, target.test["image_id"].to_list() if in_order else None
     counts: imports.TrainCounts = train_counts
     if train_counts not in (None, OWN):
         counts = tables.read_numbers_by_class(Path(str(train_counts)), known, whole=True)
     given = prediction_files.read(path, known, Layout(ids, _order(classes, known), scores))
-    name = imports.add_run(workspace.store, dataset, replace(given, out_of_fold=out_of_fold), naming, counts)
+    name = imports.save(workspace.store, target, replace(given, out_of_fold=out_of_fold), naming, counts)
     diagnosis.diagnose(workspace.store, name)
     workspace.sync()
     return name

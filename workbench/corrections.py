@@ -78,7 +78,9 @@ def merge(
         return stored
     asked = changes.rows
     undoable = stored.join(asked.filter(action="undo"), on="image_id", how="semi")["image_id"]
-    ids = matching.paths(asked["image_id"], [*images["image_id"], *skipped.get_column("image_id"), *undoable])
+    ids = matching.paths(
+        asked["image_id"], [*images["image_id"], *skipped.get_column("image_id", default=()), *undoable]
+    )
     if strangers := [image_id for image_id in asked["image_id"] if image_id not in ids]:
         raise WorkbenchError(
             f"These images of the corrections are not in the data set: {examples(strangers)}. "

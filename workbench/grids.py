@@ -74,7 +74,7 @@ def _delimited(path: Path, lines: list[str], separator: str) -> Iterator[Row]:
     start = 1
     try:
         for row in reader:
-            if any(cells := [cell.strip() for cell in row]):
+            if any(cells := list(map(str.strip, row))):
                 yield start, cells
             start = reader.line_num + 1
     except csv.Error as error:
@@ -92,7 +92,8 @@ def _text(cell: object) -> str:
         return str(int(cell))
     if isinstance(cell, list | bool):
         return json.dumps(cell)
-    return "" if cell is None else str(cell).strip()
+    # JSON can hold half a character, which no column can.
+    return "" if cell is None else str(cell).strip().encode(errors="backslashreplace").decode()
 
 
 def _sheets(path: Path) -> dict[str, list[Any]]:

@@ -35,16 +35,39 @@ class Predictions:
     out_of_fold: bool = True  # whether the model never saw the training images that have a row
 
 
+@dataclass(frozen=True)
+class Target:
+    """What predictions are matched to."""
+
+    dataset: Dataset
+    images: pl.DataFrame  # image_id, image_hash, split, label, in the source's order
+    skipped: list[str]
+
+    @classmethod
+    def of(cls, store: Store, name: str) -> "Target":
+        query = "SELECT image_id, image_hash, split, label, position FROM images WHERE dataset = ?"
+        with store.read() as reader:
+            skipped = reader.column("SELECT image_id FROM skipped_images WHERE dataset = ?", [name])
+            return cls(datasets.get(reader, name), reader.sql(query, [name]).sort("position"), skipped)
+
+    @property
+    def test(self) -> pl.DataFrame:
+        test = self.images.filter(pl.col("label").is_not_null(), split="test")
+        if test.is_empty():
+            raise WorkbenchError(f"{self.dataset.name!r} has no labelled test images to score predictions on.")
+        return test
+
+
 def add_run(store: Store, dataset: str, given: Predictions, naming: runs.Naming, train_counts: TrainCounts) -> str:
-    started = time.perf_counter()
+    return save(store, Target.of(store, dataset), given, naming, train_counts)
+
+
+def save(store: Store, target: Target, given: Predictions, naming: runs.Naming, train_counts: TrainCounts) -> str:
+    started, known, dataset = time.perf_counter(), target.dataset, target.dataset.name
     if sum(values is not None for values in (given.logits, given.probabilities, given.predicted)) != 1:
         raise WorkbenchError("Give exactly one of logits, probabilities and predicted.")
-    with store.read() as reader:
-        known = datasets.get(reader, dataset)
-        images = datasets.images(reader, dataset)
-        skipped = reader.column("SELECT image_id FROM skipped_images WHERE dataset = ?", [dataset])
     ids = _texts(given.image_ids)
-    matched = _match_images(ids, images, skipped, dataset)
+    matched = _match_images(ids, target)
     if given.labels is not None:
         _check_labels(_texts(given.labels), matched, known)
     if not given.out_of_fold and (seen := len(matched.filter(split="train"))):
@@ -70,7 +93,7 @@ def add_run(store: Store, dataset: str, given: Predictions, naming: runs.Naming,
             rows, None if logits is None else logits[picked], None if positions is None else positions[picked]
         )
 
-    counts = _counts(train_counts, columns, known, images)
+    counts = _counts(train_counts, columns, known, target.images)
     values = logits if positions is None else positions
     assert values is not None
     settings = {
@@ -114,13 +137,11 @@ def _classes(given: pl.Series, dataset: Dataset, what: str) -> pl.Series:
     return given.replace(found)
 
 
-def _match_images(ids: pl.Series, images: pl.DataFrame, skipped: list[str], dataset: str) -> pl.DataFrame:
+def _match_images(ids: pl.Series, target: Target) -> pl.DataFrame:
     """The labelled images that have a prediction, each with its `row`. A skipped image's row is no mistake."""
-    test = images.drop_nulls("label").filter(split="test")
-    if test.is_empty():
-        raise WorkbenchError(f"{dataset!r} has no labelled test images to score predictions on.")
+    images, test, dataset = target.images, target.test, target.dataset.name
     if not ids.is_in(images["image_id"].implode()).all():
-        found = matching.paths(ids, [*images["image_id"], *skipped])
+        found = matching.paths(ids.to_list(), images["image_id"].to_list() + target.skipped)
         fix = f"Its ids look like {test['image_id'][0]!r}."
         _refuse([image_id for image_id in ids if image_id not in found], f"image ids are not in {dataset!r}", fix)
         ids = ids.replace(found)

@@ -76,6 +76,7 @@ def _folded(text: str) -> str:
 def _match(given: set[str], known: set[str], keys: Sequence[Callable[[str], str]]) -> dict[str, str]:
     """Exact matches, then those under each key in turn."""
     found = {text: text for text in given & known}
+    found |= {text: plain for text in given - known if (plain := keys[0](text)) in known}  # spares a pass over `known`
     for key in keys:
         if len(found) == len(given):
             break

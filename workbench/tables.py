@@ -66,8 +66,8 @@ class Table:
         texts = spreadsheets.as_text(column)
         if not (plain := texts.cast(pl.Float64, strict=False)).has_nulls():
             return plain
-        texts = texts.str.normalize("NFKC").str.replace_many({",": ".", "−": "-", "%": "e-2"})
-        return texts.str.replace(" e-2", "e-2").cast(pl.Float64, strict=False)
+        texts = texts.str.replace_many({",": ".", "−": "-", "%": "e-2", "\u00a0": " ", "\u202f": " "})
+        return texts.str.replace(" e-2", "e-2", literal=True).cast(pl.Float64, strict=False)
 
 
 def read(path: Path, expected: Sequence[str], or_else: Sequence[str] = ()) -> Table:

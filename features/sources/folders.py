@@ -76,7 +76,7 @@ def from_files(root: Path, files: list[str]) -> Source:
 
 def _listing(root: Path, files: list[str], stamps: list[str], others: list[str]) -> Listing:
     if others:
-        log.info(f"Ignored {len(others):,} files that aren't images: {examples(others)}.")
+        log.info(f"Ignored what isn't an image in a supported format: {examples(others)}.")
     ids = [canonical(file) for file in files]
     folders = {image_id.rpartition("/")[0] for image_id in ids}
     found_places = _splits_and_labels({tuple(filter(None, folder.split("/"))) for folder in folders})

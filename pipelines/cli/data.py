@@ -14,6 +14,7 @@ from pipelines.cli.options import (
     DatasetNameOption,
     EncodersOption,
     FormatOption,
+    LabelColumnOption,
     LimitOption,
     RayOption,
     WorkspaceOption,
@@ -28,17 +29,22 @@ def features(
     source: Annotated[str | None, typer.Argument(help=f"{SOURCES}  [default: CIFAR-10 from the hub]")] = None,
     name: DatasetNameOption = None,
     limit: LimitOption = None,
+    label_column: LabelColumnOption = None,
     encoder: EncodersOption = None,
     form: FormatOption = "table",
     workspace: WorkspaceOption = None,
 ) -> None:
     """Embed a source's images and store the standard runs."""
-    from features import encoders, sources
+    from features import encoders
     from features.sources import digits
     from pipelines import add, main_job
 
     chosen = [encoders.resolve(each) for each in dict.fromkeys(encoder or main_job.ENCODERS)]
-    found = None if source is None else sources.locate(source)
+    if source is None and label_column is not None:
+        raise workbench.WorkbenchError("--label-column needs a source. Name the table or the hub data set.")
+    found, name, limit = (
+        (None, name, limit) if source is None else add.resolve(workspace, source, name, limit, label_column)
+    )
     ws = workbench.open(workspace, create=True)
     dataset = add.add(ws, found, name=name, limit=limit) if found else main_job.add_default(ws, name, limit)
     log.info(add.summary(ws, dataset))

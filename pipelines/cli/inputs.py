@@ -13,6 +13,7 @@ from pipelines.cli.options import (
     DatasetArgument,
     DatasetNameOption,
     FormatOption,
+    LabelColumnOption,
     LimitOption,
     ReplaceOption,
     WorkspaceOption,
@@ -20,14 +21,11 @@ from pipelines.cli.options import (
 from workbench import corrections, runs
 
 app = typer.Typer()
-LabelColumnOption = Annotated[
-    str | None, Option("--label-column", help="The column of a table or hub data set that holds the labels, or none.")
-]
 
 
 @app.command()
 def add(
-    source: Annotated[str, Argument(help=f"{SOURCES} Or the name of a data set, to read its source again.")],
+    source: Annotated[str, Argument(help=SOURCES)],
     name: DatasetNameOption = None,
     limit: LimitOption = None,
     label_column: LabelColumnOption = None,

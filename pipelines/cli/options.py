@@ -6,7 +6,9 @@ from typing import Annotated, Literal
 from typer import Argument, Option
 
 Format = Literal["table", "csv", "json"]
-SOURCES = "A folder of class folders, a table of paths and labels, a folder of Parquet files, a hub id, or digits."
+SOURCES = (
+    "A folder of class folders, a list of paths and labels, Parquet files, a hub id, digits, or a data set's name."
+)
 _ENCODERS = "clip-b32, clip-b16, resnet18, resnet50, dinov2-s, dinov2-b, open_clip:MODEL/TAG or timm:NAME"
 _IMBALANCES = "stairs, longtail:100, step:50, shots:16, keep:cat=0.1,dog=0.5 or none"
 _REMEDIES = "none, balanced-sampling, inverse, inverse-sqrt, effective-number, balanced-softmax or post-hoc"
@@ -19,6 +21,9 @@ DatasetArgument = Annotated[str, Argument(help="The name of a data set.")]
 RunArgument = Annotated[str, Argument(help="The name of a run.")]
 DatasetNameOption = Annotated[str | None, Option("--name", help="The data set's name.  [default: the source's]")]
 LimitOption = Annotated[int | None, Option("--limit", help="Take this many images, stratified by split and class.")]
+LabelColumnOption = Annotated[
+    str | None, Option("--label-column", help="The column of a table or hub data set that holds the labels, or none.")
+]
 RunNameOption = Annotated[str | None, Option("--name", help="The run's name.  [default: made from its settings]")]
 ReplaceOption = Annotated[bool, Option("--replace", help="Overwrite the run that has this --name.")]
 EncoderOption = Annotated[str, Option("--encoder", help=f"{_ENCODERS}.")]

@@ -145,7 +145,7 @@ def test_a_hub_data_set_with_its_own_column_and_split_names(ws, server, tmp_path
     assert add.add(ws, sources.locate("someone/birds")).revision == 1
     assert not any("/tree/" in path for path in server.asked)
     shutil.rmtree(tmp_path / "cache")
-    assert add_from_hub().equals(images) and Path(images["file"][0]).exists()
+    assert add_from_hub()["image_hash"].equals(images["image_hash"]) and Path(images["file"][0]).exists()
 
 
 @pytest.mark.parametrize(("status", "where"), [(403, ""), (404, ""), (429, ""), (503, ""), (503, "/resolve/")])
@@ -165,6 +165,13 @@ def test_a_hub_that_hangs_or_is_down_falls_back_too(ws, features, hub_at, monkey
         silent.listen()
         assert "timed out" in features("--limit", 40).err
     assert ws.sql("FROM datasets")["dataset"].to_list() == ["digits-40"]
+
+
+def test_a_data_sets_name_is_a_source_for_the_main_job_and_keeps_its_corrections(ws, cli, features, tmp_path):
+    cli("add", "digits", "--limit", 40)
+    (tmp_path / "fixes.csv").write_text(f"image_id,action\n{ws.sql('FROM images')['image_id'][0]},exclude\n")
+    summary = cli("add", "digits-40", "--corrections", tmp_path / "fixes.csv").out
+    assert "1 excluded" in summary and summary in features("digits-40").err
 
 
 def test_a_named_source_never_falls_back(ws, server, features):
