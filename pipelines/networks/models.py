@@ -15,7 +15,7 @@ from workbench.errors import WorkbenchError, examples
 
 def start(recipe: Recipe, classes: int, seed: int) -> nn.Module:
     weights = backbones.resolve(recipe.model, pretrained=recipe.pretrained).weights
-    load = weights and partial(load_pretrained, path=weights.path())
+    load = partial(load_pretrained, path=weights.path()) if weights else None
     torch.manual_seed(seed)
     model = architectures.build(recipe.model, classes, recipe.size, load)
     if recipe.model.startswith("timm:"):
@@ -26,6 +26,13 @@ def start(recipe: Recipe, classes: int, seed: int) -> nn.Module:
                 layer.track_running_stats = False
                 layer.running_mean = layer.running_var = layer.num_batches_tracked = None
     return model
+
+
+def hasten_statistics(model: nn.Module, steps: int) -> None:
+    """In a run of under 50 steps, BatchNorm's running statistics would still be partly those that it began with."""
+    for layer in model.modules():
+        if isinstance(layer, nn.BatchNorm2d) and layer.momentum:
+            layer.momentum = max(layer.momentum, min(0.5, 5 / steps))  # leaves under 1 % of them after ten steps
 
 
 def place(model: nn.Module, device: torch.device) -> nn.Module:

@@ -58,6 +58,7 @@ def _run(
     images_hash = digests.of_rows(pool.images.select("image_hash", "label").with_row_index())
     material = Material(decoded, pool.labels, train, held_out, chances, plan.seed, images_hash)
 
+    models.hasten_statistics(model, recipe.epochs * math.ceil(len(train) / recipe.batch_size))
     backbone = backbones.resolve(recipe.model, pretrained=recipe.pretrained)
     mean, std = (backbone.mean, backbone.std) if backbone.mean and backbone.std else decoded.statistics(train)
     prepare, objective = Inputs(mean, std, recipe.size, device), Objective.of(remedy, counts, device)

@@ -1,5 +1,7 @@
 """A study's table: our accuracy over the seeds, beside the figures in its file."""
 
+from typing import Any
+
 import polars as pl
 
 from pipelines.studies.files import Row, Study
@@ -7,7 +9,7 @@ from workbench import Workspace
 
 FULL_MARKS = 10
 _ROUNDING = 1e-9
-_COLUMNS = {
+_COLUMNS: dict[str, Any] = {
     "study": pl.String,
     "row": pl.String,
     "seeds": pl.List(pl.Int64),
@@ -38,18 +40,24 @@ def table(workspace: Workspace, study: Study, dataset: str) -> pl.DataFrame:
     judged = is_reference(workspace, study, dataset)
     rows = []
     for row in study.rows:
-        found = {"study": study.name, "row": row.name, "seeds": [], "runs": [], "note": row.note or None}
-        found |= ours[row.name] | {"accept_below": row.accept_below}
-        for column, percent in zip(
-            ("published", "accept_low", "accept_high"), (row.published, *(row.accept or (None, None))), strict=True
-        ):
-            found[column] = percent and round(percent / 100, 12)
+        low, high = row.accept or (None, None)
+        quoted = {"published": row.published, "accept_low": low, "accept_high": high}
+        found: dict[str, Any] = {key: percent and round(percent / 100, 12) for key, percent in quoted.items()}
+        found |= {"study": study.name, "row": row.name, "accept_below": row.accept_below, "note": row.note or None}
+        found |= {"seeds": [], "runs": []} | ours[row.name]
         if not ours[row.name]:
             found["verdict"] = "not measured"
         elif judged:
             found |= {"verdict": _verdict(row, ours), "marks": _marks(study, ours[row.name]["accuracy"])}
         rows.append(found)
     return pl.DataFrame(rows, _COLUMNS)
+
+
+def started(workspace: Workspace, dataset: str) -> list[str]:
+    """What `files.load` takes for each study that has a run on the data set's current revision."""
+    query = """SELECT coalesce(l.file, l.study) AS study FROM study_runs AS l JOIN runs USING (run_id)
+               JOIN datasets USING (dataset, revision) WHERE dataset = ? GROUP BY 1 ORDER BY min(run_id)"""
+    return workspace.sql(query, [dataset])["study"].to_list()
 
 
 def is_reference(workspace: Workspace, study: Study, dataset: str) -> bool:
@@ -65,32 +73,7 @@ def is_reference(workspace: Workspace, study: Study, dataset: str) -> bool:
 
 def readable(rows: pl.DataFrame) -> pl.DataFrame:
     """`table` as text in percent, without the columns that are empty."""
-
-    def accept(row: dict[str, float]) -> str | None:
-        if row["accept_low"] is None:
-            return row["accept_below"] and f"below {row['accept_below']}"
-        low, high = 100 * row["accept_low"], 100 * row["accept_high"]
-        return f"≥ {low:g}" if high == 100 else f"{low:g}–{high:g}"
-
-    text = pl.DataFrame(
-        [
-            {
-                "row": row["row"],
-                "ours": _percent(row["accuracy"]) + (f" ± {_percent(row['accuracy_sd'])}" if several else "")
-                if row["seeds"]
-                else None,
-                "range": f"{_percent(row['accuracy_min'])}–{_percent(row['accuracy_max'])}" if several else None,
-                "seeds": ", ".join(map(str, row["seeds"])) or None,
-                "published": row["published"] and f"{round(100 * row['published'], 6)}",
-                "accept": accept(row),
-                "verdict": row["verdict"],
-                "marks": None if row["marks"] is None else f"{row['marks']:.1f}",
-            }
-            for row in rows.iter_rows(named=True)
-            for several in [len(row["seeds"]) > 1]
-        ],
-        infer_schema_length=None,
-    )
+    text = pl.DataFrame([_as_text(row) for row in rows.iter_rows(named=True)], infer_schema_length=None).cast(pl.String)
     return text.select(column.name for column in text if column.name == "ours" or column.null_count() < len(text))
 
 
@@ -106,6 +89,29 @@ def remarks(workspace: Workspace, study: Study, dataset: str) -> list[str]:
     elif study.marks:
         lines[0] += f" Contest marks rise from 0 at {study.marks[0]:g} % to {FULL_MARKS} at {study.marks[1]:g} %."
     return lines + [f"{row.name}: {row.note}" for row in study.rows if row.note]
+
+
+def _as_text(row: dict[str, Any]) -> dict[str, str | None]:
+    ours = spread = None
+    if row["seeds"]:
+        ours = _percent(row["accuracy"])
+    if len(row["seeds"]) > 1:
+        ours = f"{ours} ± {_percent(row['accuracy_sd'])}"
+        spread = f"{_percent(row['accuracy_min'])}–{_percent(row['accuracy_max'])}"
+    accept = [f"below {row['accept_below']}"] if row["accept_below"] else []
+    if row["accept_high"]:
+        low, high = 100 * row["accept_low"], 100 * row["accept_high"]
+        accept.append(f"≥ {low:g}" if high == 100 else f"{low:g}–{high:g}")
+    return {
+        "row": row["row"],
+        "ours": ours,
+        "range": spread,
+        "seeds": ", ".join(map(str, row["seeds"])) or None,
+        "published": None if row["published"] is None else str(round(100 * row["published"], 6)),
+        "accept": ", ".join(accept) or None,
+        "verdict": row["verdict"],
+        "marks": None if row["marks"] is None else f"{row['marks']:.1f}",
+    }
 
 
 def _verdict(row: Row, ours: dict[str, dict[str, float]]) -> str | None:

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from features import encoders
 from pipelines import head_requests, prompts, train
@@ -57,14 +58,16 @@ def make(workspace: Workspace, dataset: Dataset, rows: Sequence[tuple[Study, Row
 
 
 def _network(dataset: Dataset, study: Study, row: Row) -> train.Request:
-    settings = dict(row.settings) | ({} if dataset.mirrorable else {"mirror": False, "mirror_averaging": False})
-    shared = {key: settings.pop(key) for key in ("imbalance", "remedy") if key in settings}
+    settings: dict[str, Any] = dict(row.settings)
+    settings |= {} if dataset.mirrorable else {"mirror": False, "mirror_averaging": False}
+    shared: dict[str, Any] = {key: settings.pop(key) for key in ("imbalance", "remedy") if key in settings}
     recipe = train.usual_recipe(dataset, **settings)
     return train.Request(dataset.name, recipe, **shared, label=f"{study.name}/{row.name}")
 
 
 def _head(workspace: Workspace, dataset: Dataset, row: Row) -> head_requests.Request:
-    settings = dict(row.settings) | ({} if dataset.mirrorable else {"mirror": "none"})
+    settings: dict[str, Any] = dict(row.settings)
+    settings |= {} if dataset.mirrorable else {"mirror": "none"}
     settings["encoder"] = encoders.resolve(settings.get("encoder", encoders.DEFAULT))
     template_set = settings.pop("templates", None)
     request = head_requests.Request(dataset.name, **settings)
