@@ -5,8 +5,6 @@ Every model is loaded and warm before its clock starts. Peers decode the same fi
 
 import io
 import os
-import subprocess
-import sys
 from importlib.util import find_spec
 
 import numpy as np
@@ -17,7 +15,7 @@ from PIL import Image
 from torch.utils.data import DataLoader
 from torchvision import transforms
 
-from benchmarks.measuring import Bench, seconds
+from benchmarks.measuring import Bench, command, seconds
 from features import encoders, extraction, reading, sources
 from features.embedder import enlarge
 from features.encoders import Encoder
@@ -132,10 +130,9 @@ def whole_command(bench: Bench, limit: int | None) -> None:
     """`workbench embed` from a cold start: imports, the model, the workers and the replica included."""
     ws = bench.empty()
     dataset = add.add(ws, sources.locate(str(bench.data / "cifar10")), limit=limit).name
-    command = [sys.executable, "-m", "pipelines.cli", "embed", dataset, "--workspace", str(ws.store.root)]
-    took = seconds(lambda: subprocess.run(command, check=True, capture_output=True))
+    took, peak = command(ws, "embed", dataset)
     count = ws.sql("SELECT count(*) FROM embeddings").item()
-    bench.row(command="workbench embed, cold", images=count, seconds=took, per_second=count / took)
+    bench.row(command="workbench embed, cold", images=count, seconds=took, per_second=count / took, peak_MB=peak)
 
 
 def run(bench: Bench) -> None:

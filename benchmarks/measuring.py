@@ -5,6 +5,8 @@ import platform
 import re
 import shutil
 import statistics
+import subprocess
+import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -72,3 +74,25 @@ def _cell(value: object) -> str:
     if isinstance(value, float):
         return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
     return f"{value:,}" if isinstance(value, int) else str(value)
+
+
+def process(*arguments: object) -> tuple[float, float]:
+    """The wall time of `python ARGUMENTS`, and its peak resident memory in MB."""
+    # A child's peak starts at its parent's size, so a small process stands between.
+    relay = (
+        "import os, subprocess, sys, time; started = time.perf_counter(); "
+        "child = subprocess.Popen(sys.argv[1:], stdout=subprocess.DEVNULL); _, status, usage = os.wait4(child.pid, 0); "
+        "print(time.perf_counter() - started, usage.ru_maxrss); sys.exit(status != 0)"
+    )
+    done = subprocess.run(
+        [sys.executable, "-c", relay, sys.executable, *map(str, arguments)], capture_output=True, text=True
+    )
+    if done.returncode:
+        raise RuntimeError(done.stderr)
+    took, peak = map(float, done.stdout.split())
+    return took, peak / (2**20 if sys.platform == "darwin" else 2**10)
+
+
+def command(ws: Workspace, *arguments: object) -> tuple[float, float]:
+    """The same for a `workbench` command, from a cold start."""
+    return process("-m", "pipelines.cli", *arguments, "--workspace", ws.store.root)
