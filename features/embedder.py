@@ -3,6 +3,7 @@
 import logging
 from functools import cache
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -22,9 +23,13 @@ class Embedder:
         # On a CPU, small batches keep the activations in cache.
         self.batch_size = {"cuda": 512, "cpu": 16 if "B-32" in encoder.architecture else 8}.get(device.type, 64)
 
-    @torch.inference_mode()
     def __call__(self, pixels: Pixels, *, mirrored: bool = False) -> Floats:
         """Vectors (n, d) for pixels (n, side, side, 3), which stay bytes until they are on the device."""
+        return self.collect(self.start(pixels, mirrored=mirrored))
+
+    @torch.inference_mode()
+    def start(self, pixels: Pixels, *, mirrored: bool) -> Tensor:
+        """The vectors on the device. A GPU is still computing them when this returns."""
         parts: list[Tensor] = []
         done = 0
         while done < len(pixels):
@@ -39,10 +44,13 @@ class Embedder:
                     ) from error
                 self.batch_size //= 2
                 log.info(f"The device ran out of memory. Going on with batches of {self.batch_size}.")
-        vectors = torch.cat(parts).cpu()
-        if not vectors.isfinite().all():
+        return torch.cat(parts)
+
+    def collect(self, started: Tensor) -> Floats:
+        vectors = started.cpu().numpy()
+        if not np.isfinite(vectors).all():
             raise WorkbenchError(f"{self.encoder.name} gave NaN, which half precision can cause. Try --exact.")
-        return vectors.numpy()
+        return vectors
 
     def _embed(self, pixels: Tensor, mirrored: bool) -> Tensor:
         pixels = pixels.to(self.device, non_blocking=True)

@@ -1,7 +1,7 @@
 """Decoding in parallel, ahead of the encoder, with only a few batches in memory."""
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
 from contextlib import closing
 from dataclasses import dataclass
@@ -53,13 +53,26 @@ def extract(encoder: Encoder, images: pl.DataFrame, views: tuple[bool, ...] = (F
     on_cpu = best_device().type == "cpu"
     with closing(Decoding(images, encoder.preprocessing, 32 if on_cpu else 256, overlap=not on_cpu)) as batches:
         load(encoder)
+        collect: Callable[[], Extracted] | None = None
+        # A GPU computes one batch while the next is fetched and the last is stored.
         for batch in batches:
-            yield embed_batch(encoder, batch, views)
+            done, collect = collect() if collect else None, _start(encoder, batch, views)
+            if done:
+                yield done
+        if collect:
+            yield collect()
 
 
 def embed_batch(encoder: Encoder, batch: Batch, views: tuple[bool, ...]) -> Extracted:
-    vectors = [load(encoder)(batch.pixels, mirrored=view) for view in views] if batch.hashes else []
-    return Extracted(batch.hashes, np.array(vectors), batch.undecodable, batch.unavailable)
+    return _start(encoder, batch, views)()
+
+
+def _start(encoder: Encoder, batch: Batch, views: tuple[bool, ...]) -> Callable[[], Extracted]:
+    embedder = load(encoder)
+    started = [embedder.start(batch.pixels, mirrored=view) for view in views] if batch.hashes else []
+    return lambda: Extracted(
+        batch.hashes, np.array([embedder.collect(view) for view in started]), batch.undecodable, batch.unavailable
+    )
 
 
 class Decoding:

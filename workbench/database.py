@@ -1,8 +1,9 @@
 """DuckDB files, opened and created the same way for the record and the replica."""
 
+import re
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ Parameters = Sequence[Any] | Mapping[str, Any]
 ROW_GROUP_SIZE = 16_384
 # Writes stream, so a larger buffer pool would only keep pages that nobody reads again.
 WRITE_MEMORY = "1GB"
+_NOT_IN_POLARS = re.compile(r"\b(INTERVAL|UNION|BIT|BIGNUM|VARIANT|GEOMETRY|TIME WITH TIME ZONE)\b")
 _DAMAGE_SIGNS = ("not a valid DuckDB", "Corrupt", "corrupt", "checksum", "Could not read enough bytes", "replaying WAL")
 
 
@@ -76,11 +78,18 @@ def is_damage(error: duckdb.Error) -> bool:
 
 
 def frame(connection: DuckDBPyConnection, query: str, parameters: Parameters = ()) -> pl.DataFrame:
-    """A query's whole result. Sums of integers, which DuckDB widens to 128 bits, come back as integers."""
+    """A query's whole result. Types that Polars lacks come back as text, and sums of integers as integers."""
     relation = connection.sql(query, params=parameters or None)
-    wide = [name for name, kind in zip(relation.columns, relation.types, strict=True) if str(kind) == "HUGEINT"]
+    kinds = [str(kind) for kind in relation.types]
+    if any(map(_NOT_IN_POLARS.search, kinds)):
+        casts = (f"#{i + 1}" + "::VARCHAR" * bool(_NOT_IN_POLARS.search(kind)) for i, kind in enumerate(kinds))
+        names = (name.replace('"', '""') for name in relation.columns)
+        relation = relation.project(", ".join(f'{cast} AS "{name}"' for cast, name in zip(casts, names, strict=True)))
     rows: pl.DataFrame = relation.pl()
-    return rows.with_columns(pl.col(name).cast(pl.Int64) for name in wide) if wide else rows
+    for i in (i for i, kind in enumerate(kinds) if kind == "HUGEINT"):
+        with suppress(pl.exceptions.InvalidOperationError):  # too large for 64 bits
+            rows.replace_column(i, rows.to_series(i).cast(pl.Int64))
+    return rows
 
 
 def _log(path: Path) -> Path:

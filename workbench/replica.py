@@ -9,7 +9,7 @@ import duckdb
 import filelock
 from duckdb import DuckDBPyConnection
 
-from workbench import database, schema
+from workbench import database, runs, schema
 from workbench.errors import WorkbenchError
 from workbench.store import Reader, Store, check_format
 
@@ -44,6 +44,7 @@ def sync(store: Store, *, verify: bool = False) -> str | None:
     store.require_writable()
     with filelock.FileLock(store.folder / "replica.lock"), store.read() as reader:
         [workspace_id] = reader.column("SELECT workspace_id FROM workbench_format")
+        runs.remove_leftovers(store, reader)
         reader.connection.execute(f"SET memory_limit = '{database.WRITE_MEMORY}'")
         try:
             try:

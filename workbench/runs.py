@@ -179,13 +179,13 @@ def load_weights(store: Store, run: Run) -> dict[str, Any]:
     return safetensors.numpy.load_file(path)
 
 
-def remove_leftovers(store: Store) -> None:
+def remove_leftovers(store: Store, reader: Reader) -> None:
     """Delete the weights of runs that were replaced or never committed, and what killed commands left in scratch."""
-    with store.read() as reader:
-        used = set(reader.column("SELECT weights_file FROM runs"))
-    for path in (*store.weights.glob("*"), *store.scratch.glob("*")):
+    used = set(reader.column("SELECT weights_file FROM runs"))
+    unused = [store.weights / name for name in {path.name for path in store.weights.glob("*")} - used]
+    for path in (*unused, *store.scratch.glob("*")):
         with suppress(FileNotFoundError):
-            if path.is_file() and path.name not in used and time.time() - path.stat().st_mtime > ORPHAN_SECONDS:
+            if path.is_file() and time.time() - path.stat().st_mtime > ORPHAN_SECONDS:
                 path.unlink()
 
 

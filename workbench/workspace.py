@@ -90,7 +90,6 @@ class Workspace:
                 "The next writing command, or `workbench sync`, catches up once it is free."
             )
         self._obstacle = obstacle
-        runs.remove_leftovers(self.store)
         return obstacle is None
 
 

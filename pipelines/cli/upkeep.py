@@ -9,7 +9,7 @@ import typer
 import workbench
 from pipelines.cli import output
 from pipelines.cli.options import WorkspaceOption
-from workbench import WorkbenchError, removal, replica, runs
+from workbench import WorkbenchError, removal, replica
 from workbench.errors import examples
 from workbench.store import Store
 from workbench.workspace import locate
@@ -23,7 +23,6 @@ def sync(workspace: WorkspaceOption = None) -> None:
     ws = workbench.open(workspace)
     if obstacle := replica.sync(ws.store, verify=True):
         raise WorkbenchError(f"{ws.store.replica} can't be updated: {obstacle}. Run this again once it is free.")
-    runs.remove_leftovers(ws.store)
     output.say(f"{output.short(ws.store.replica)} is up to date.")
 
 
