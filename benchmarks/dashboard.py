@@ -1,5 +1,6 @@
 """The dashboard in a real browser, on CIFAR-10 with 1,000 and with 10,000 runs stored."""
 
+import shutil
 import statistics
 from collections.abc import Callable
 from functools import partial
@@ -15,7 +16,7 @@ PAGES = {"overview": "", "classes": f"classes?run={RUN}", "imbalance": f"imbalan
 PAGES |= {name: name for name in ("compare", "prompts", "sql")}
 # Times are taken inside the browser, from the press of a button or key to the frame after the change.
 WATCH = """
-    for (const kind of ['pointerdown', 'keydown']) addEventListener(kind, event => window.began = event.timeStamp, true);
+    for (const kind of ['pointerdown', 'keydown']) addEventListener(kind, e => window.began = e.timeStamp, true);
     window.until = done => new Promise(resolve => {
         const frame = () => done() ? setTimeout(() => resolve(performance.now())) : requestAnimationFrame(frame);
         requestAnimationFrame(frame);
@@ -51,6 +52,9 @@ def fill(ws: Workspace, total: int) -> None:
 
 
 def run(bench: Bench) -> None:
+    if not shutil.which("chromium"):
+        print("Skipped: chromium is not on PATH.")
+        return
     ws = bench.cifar10()
     with browsing.chromium() as browser:
         for total in (1_000, 10_000):

@@ -57,7 +57,9 @@ def explorer(dataset: str, run: str, classes: Sequence[str], first: tuple[str, s
         statement = "cell" if label in classes and predicted in classes else "grouped_cell"
         sql = record.query(f"classes.{statement}", run=run, label=label, predicted=predicted, room=ROOM)
         images = record.rows(sql)
-        figures.title(text.count(len(images), "image"), sql, "Most confident first.")
+        figures.title(
+            text.count(len(images), "image"), sql, "Most confident first, with the run's confidence under each."
+        )
         with st.container(horizontal=True):
             st.selectbox("True class", sides[0], **selection.bound("label", label, lambda new: listed(new, predicted)))
             st.selectbox("Called", sides[1], **selection.bound("predicted", predicted, lambda new: listed(label, new)))

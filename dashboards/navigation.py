@@ -22,7 +22,8 @@ def show() -> None:
     chosen = st.navigation(pages, position="top")
     st.session_state["pages"] = {each.title: each for each in pages}
     st.set_page_config(page_title=f"{chosen.title} · workbench")
-    with st.container(key="watch"):
+    with st.container(key="unseen"):
+        st.html(f"<script>{(FOLDER / 'history.js').read_text(encoding='utf-8')}</script>", unsafe_allow_javascript=True)
         _watch(record.stamp())
     chosen.run()
 

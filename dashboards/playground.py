@@ -28,7 +28,7 @@ def show(dataset: str, content_hash: str, encoder: str, stored: Prompts) -> None
             wording = _wording(stored)
         with right, text.problems_shown():
             tried = prompts.make("custom", templates, stored.classes, wording)
-            with st.spinner("Loading the text tower, which takes a few seconds once"):
+            with st.spinner("Scoring. The first new prompt also loads the text tower."):
                 trials = _trials(record.folder(), dataset, content_hash, encoder)
                 before, after = trials.score(stored), trials.score(tried)
             _result(stored, before, after)
@@ -61,7 +61,7 @@ def _templates(stored: Prompts) -> list[str]:
     )
     if typed:
         text.problem("A template needs {} where the class goes.")
-    with st.container(gap="xsmall", height=300 if len(listed) > UNSCROLLED else "content", border=False):
+    with st.container(gap="xsmall", height=330 if len(listed) > UNSCROLLED else "content"):
         for template in listed:
             arguments = selection.bound(f"tick:{template}", template not in dropped, partial(tick, template))
             st.checkbox(text.literal(template), **arguments)

@@ -46,21 +46,20 @@ def _finding(run: Run, own: dict[str, Any], preferred: float | None) -> None:
     if balanced:
         recalls.reverse()
         accuracies.reverse()
-    before, after = (text.percent(share) for share in recalls)
-    change = "leaves the recall of {} at {}" if before == after else "takes the recall of {} from {} to {}"
-    subject = "This run's balanced prior" if balanced else "Correcting the prior"
-    basis = (
-        "against its training shares"
-        if balanced
-        else "at uniform shares"
-        if preferred is None
-        else "at the setting that validation prefers"
-    )
+    before, after = map(text.percent, recalls)
+    change = f"at {after}" if before == after else f"from {before} to {after}"
+    headline = f"{'leaves' if before == after else 'takes'} the recall of {text.quoted(name)} {change}"
+    before, after = map(text.percent, accuracies)
+    overall = f"stays at {after}" if before == after else f"goes from {before} to {after}"
+    if balanced:
+        subject, basis = "This run's balanced prior", "From the training shares to its own"
+    else:
+        subject = "Correcting the prior"
+        basis = "At uniform shares" if preferred is None else "At the setting that validation prefers"
     text.finding(
-        f"{subject} {change.format(text.quoted(name), before, after)}",
+        f"{subject} {headline}",
         f"That class trained on {text.count(recall['train_count'], 'image')}, and the largest on "
-        f"{other['train_count'][0]:,}. Balanced accuracy goes from {text.percent(accuracies[0])} to "
-        f"{text.percent(accuracies[1])} {basis}, with no new training.",
+        f"{other['train_count'][0]:,}. {basis}, balanced accuracy {overall}, with no new training.",
     )
 
 

@@ -95,6 +95,8 @@ def run(
         for current in known.filter(run_id=int(number))["run"]:
             if current.startswith(f"{linked}@"):
                 put(key, current)
+        if linked in options and int(number) not in known["run_id"]:
+            st.toast(f"{text.literal(linked)} has been replaced since the link was made.", duration="infinite")
     value = _settled(key, options, default, resets)
     put(f"{key}_id", [str(run_id) for run_id in known.filter(run=value)["run_id"]])
     st.selectbox(label, options, **bound(key, value, lambda new: choose_run(new, key, resets)))

@@ -80,7 +80,9 @@ def against_training(named: bool) -> Chart:
     )
     ticks = [0, *(step * 10**power for power in range(8) for step in (1, 2, 5))]
     y = alt.Y("value:Q", scale=alt.Scale(zero=False), axis=charts.percent_axis(None))
-    base = alt.Chart().encode(count.axis(values=ticks, format=",d", labelOverlap=True), tooltip=_tooltip())
+    base = alt.Chart().encode(
+        count.axis(values=ticks, format=",d", labelOverlap=True, labelBound=True), tooltip=_tooltip()
+    )
     points = charts.dots(base, METRICS, "recall", "precision").encode(base.encoding.x, y)
     if not named:
         return alt.layer(points.mark_point(filled=True, size=25, opacity=0.55), height=380)

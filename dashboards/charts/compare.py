@@ -32,17 +32,19 @@ def change(before: str, after: str, old: str, new: str) -> Chart:
 
 
 def fixed_and_broken() -> Chart:
-    images = alt.Axis(labelExpr="format(abs(datum.value), ',')", title="Test images", tickMinStep=1, tickCount=6)
+    images = alt.Axis(
+        labelExpr="format(abs(datum.value), '.1~%')", title="Share of the class's test images", tickCount=6
+    )
     kinds = alt.Scale(domain=["Broken by B", "Fixed by B"], range=[ORANGE, BLUE])
     base = (
         alt.Chart()
         .transform_fold(["fixed", "broken"])
         .transform_calculate(
-            signed="datum.key == 'fixed' ? datum.value : -datum.value",
+            signed="(datum.key == 'fixed' ? datum.value : -datum.value) / datum.support",
             kind="datum.key == 'fixed' ? 'Fixed by B' : 'Broken by B'",
         )
         .encode(
-            alt.X("signed:Q", axis=images, scale=alt.Scale(padding=30, nice=False)),
+            alt.X("signed:Q", axis=images, scale=alt.Scale(padding=36, nice=False)),
             charts.names("class"),
             tooltip=["class:N", "fixed:Q", "broken:Q", charts.number("support", "test images")],
         )

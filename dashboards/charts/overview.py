@@ -13,11 +13,11 @@ def leaders() -> Chart:
         "Recall of the worst class": (ORANGE, "triangle-up"),
     }
     x = alt.X(
-        "worst_recall:Q", scale=alt.Scale(zero=False, padding=70, nice=False), axis=charts.percent_axis(None, grid=True)
+        "worst_recall:Q", scale=alt.Scale(zero=False, padding=95, nice=False), axis=charts.percent_axis(None, grid=True)
     )
     base = alt.Chart().encode(
         x,
-        charts.names("run", letters=52),
+        charts.names("run", letters=64),
         tooltip=[
             "run:N",
             charts.share("accuracy", "accuracy"),
@@ -30,10 +30,12 @@ def leaders() -> Chart:
         base.mark_rule(color=GREY, opacity=0.35).encode(x2="accuracy:Q"),
         base.mark_rule(color=BLUE, strokeWidth=3).encode(x="accuracy_low:Q", x2="accuracy_high:Q"),
         charts.dots(base, looks, "accuracy", "balanced_accuracy", "worst_recall"),
-        base.mark_text(align="right", dx=-9, limit=60, color=INK).encode(text="worst_class:N"),
+        base.transform_calculate(start="min(datum.accuracy_low, datum.worst_recall)")
+        .mark_text(align="right", dx=-9, limit=85, color=INK)
+        .encode(x="start:Q", text="worst_class:N"),
         base.transform_calculate(end="max(datum.accuracy_high, datum.balanced_accuracy)")
         .mark_text(align="left", dx=8, color=INK)
-        .encode(x="end:Q", text=alt.Text("accuracy:Q", format=".1%")),
+        .encode(x="end:Q", text=alt.Text("balanced_accuracy:Q", format=".1%")),
     )
 
 

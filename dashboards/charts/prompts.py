@@ -9,7 +9,7 @@ FULL_GAIN = 0.15  # of recall, at which a cell's colour is full
 
 
 def heatmap() -> Chart:
-    across = charts.names_axis(12, orient="top", labelAngle=0, ticks=False)
+    across = charts.names_axis(15, orient="top", labelAngle=0, ticks=False)
     base = alt.Chart().encode(
         alt.X("class:N", sort=alt.EncodingSortField("column_place", "min"), axis=across),
         charts.names("template", letters=40),

@@ -105,7 +105,11 @@ def _precision_and_recall(sql: str, metrics: pl.DataFrame) -> None:
             figures.draw(metrics.head(SCATTERED), charts.against_training, len(metrics) <= DRAWN, alt=note)
             rest: Any = st.expander("Every class as a table")
         else:
-            note = f"Each trained on {text.count(counts[0], 'image')}." if len(counts) else "No training counts."
+            note = (
+                f"Each trained on {text.count(counts[0], 'image')}."
+                if len(counts)
+                else "This run has no training counts."
+            )
             figures.title("Every class", sql, note)
             rest = st.container()
     with rest:

@@ -38,7 +38,7 @@ def show() -> None:
         note = "From the largest loss to the largest gain."
         figures.chart("Recall by class", changes, charts.change, "recall_a", "recall_b", "A", "B", note=note)
     with right:
-        note = "Images that only one of the runs gets right."
+        note = "The number of images that only one of the runs gets right."
         figures.chart("Fixed and broken by class", changes, charts.fixed_and_broken, note=note)
     _images(dataset, a, b, shared)
 

@@ -33,7 +33,9 @@ def show() -> None:
     else:
         _finding(dataset, listed)
         shown = f"The best {DRAWN} by" if len(listed) > DRAWN else "By"
-        note = f"{shown} balanced accuracy, the mean recall over classes. On an even test split it equals accuracy."
+        note = (
+            f"{shown} balanced accuracy: the mean recall over classes, which ends each row. The worst class starts it."
+        )
         figures.title("Leaderboard", leaders(DRAWN), note)
         figures.draw(listed.head(DRAWN), charts.leaders, alt="Leaderboard")
         _table(dataset, leaders(LISTED), listed)

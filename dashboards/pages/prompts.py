@@ -7,7 +7,7 @@ from dashboards import figures, playground, record, selection, text
 from dashboards.charts import prompts as charts
 from workbench.prompts import Prompts
 
-ROOM = 11  # classes with a column of their own
+ROOM = 10  # classes with a column of their own
 ENDS = 8  # templates drawn from either end of a long list
 DRIFTING = 12  # classes
 
@@ -35,9 +35,8 @@ def show() -> None:
     with right:
         sql = record.query("prompts.contributions", **key)
         rows, cut = _ends(record.rows(sql))
-        figures.title(
-            "Contributions", sql, f"What each template adds to an ensemble (Shapley value, on training images).{cut}"
-        )
+        kind = "Shapley value" if stored["exhaustive"] else "a rough Shapley value from sampled ensembles"
+        figures.title("Contributions", sql, f"What each template adds to others on training images ({kind}).{cut}")
         figures.draw(rows, charts.contributions, alt="Contributions")
     _drift(dataset, encoder)
 

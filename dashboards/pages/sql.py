@@ -59,7 +59,7 @@ def _result(rows: pl.DataFrame, toolbar: Any) -> None:
     with toolbar:
         count = f"The first {ROWS:,} rows: that is the limit" if len(rows) > ROWS else text.count(len(rows), "row")
         text.note(
-            count + (f". The table shows {ROWS_SHOWN:,}, and the CSV has all." if len(kept) > ROWS_SHOWN else ".")
+            count + (f". The table shows {ROWS_SHOWN:,}, and the CSV all of those." if len(kept) > ROWS_SHOWN else ".")
         )
         figures.download(lambda: spreadsheets.to_csv(kept), "result")
     plain = [

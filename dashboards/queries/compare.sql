@@ -14,7 +14,7 @@ SELECT 2, 'Accuracy', difference, difference_low, difference_high FROM result
 ORDER BY place;
 
 -- name: changes
--- The classes whose recall changes most, and the rest in one row.
+-- The classes with the largest losses and gains in recall, and the rest in one row.
 SELECT
     CASE WHEN turn <= $room THEN class ELSE '(other classes)' END AS class,
     sum(support)::BIGINT AS support,
@@ -24,8 +24,11 @@ SELECT
     avg(recall_b) AS recall_b,
     row_number() OVER (ORDER BY min(turn) > $room, avg(difference), min(class)) AS place
 FROM (
-    SELECT *, row_number() OVER (ORDER BY abs(difference) DESC, fixed + broken DESC, class) AS turn
-    FROM compare_classes($a, $b, shared := $shared)
+    SELECT *, least(2 * loss - 1, 2 * (count(*) OVER () + 1 - loss)) AS turn
+    FROM (
+        SELECT *, row_number() OVER (ORDER BY difference, class) AS loss
+        FROM compare_classes($a, $b, shared := $shared)
+    )
 )
 GROUP BY 1
 ORDER BY place;

@@ -1,5 +1,5 @@
 -- name: sets
-SELECT encoder, template_set, templates, words, classes, revision, content_hash
+SELECT encoder, template_set, templates, words, classes, exhaustive, content_hash
 FROM template_sets JOIN datasets USING (dataset, revision)
 WHERE dataset = $dataset
 ORDER BY encoder, template_set <> 'clip7', template_set;

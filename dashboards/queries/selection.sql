@@ -1,6 +1,8 @@
 -- name: datasets
 -- The one with the newest run comes first.
-SELECT dataset FROM datasets LEFT JOIN runs USING (dataset) GROUP BY dataset ORDER BY max(run_id) DESC NULLS LAST, dataset;
+SELECT dataset FROM datasets LEFT JOIN runs USING (dataset)
+GROUP BY dataset
+ORDER BY max(run_id) DESC NULLS LAST, dataset;
 
 -- name: dataset_of
 SELECT dataset FROM runs WHERE run = $run;

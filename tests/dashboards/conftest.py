@@ -17,7 +17,7 @@ class Shown(AppTest):
 
     @property
     def markup(self):
-        return "\n".join(e.proto.body for e in self.get("html") if not e.proto.body.startswith("<style"))
+        return "\n".join(e.proto.body for e in self.get("html") if not e.proto.body.startswith(("<style", "<script")))
 
     @property
     def words(self):
@@ -41,7 +41,7 @@ class Shown(AppTest):
 def visit():
     """Run a page on this test's workspace, with the given URL parameters. It must not raise."""
 
-    def run(page, **parameters):
+    def run(page, /, **parameters):
         app = AppTest.from_string("from dashboards import navigation\nnavigation.show()", default_timeout=120)
         app.__class__ = Shown
         app._page_hash = calc_hash(page)  # switch_page() takes only files, and our pages are functions

@@ -1,4 +1,5 @@
 import csv
+import re
 import shutil
 
 import duckdb
@@ -73,4 +74,7 @@ def test_a_new_run_appears_while_a_shell_holds_the_replica(served, tab):
         synthetic.add_random_run(ws, "newcomer", "two", skill=9)
         expect(tab.locator(".finding h1")).to_contain_text("“newcomer” scores highest")
     tab.get_by_role("link", name="Classes").click()
-    expect(tab.get_by_role("combobox", name="Data set")).to_have_value("two")
+    expect(tab.get_by_role("combobox", name="Run")).to_have_value(re.compile("^two: "))
+    browsing.settle(tab)
+    tab.go_back()
+    expect(tab.locator(".finding h1")).to_contain_text("scores highest")

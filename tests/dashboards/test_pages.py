@@ -107,6 +107,7 @@ def test_a_link_keeps_its_run_when_a_newer_one_takes_the_name(ws, visit):
 def test_a_link_to_a_removed_run_says_so(awkward, visit):
     app = visit("classes", dataset="two", run="gone", run_id="x", page="-1", label="nothing")
     assert "gone" in app.toast[0].value and app.query_params["run"] != "gone"
+    assert "replaced" in visit("classes", run="weak", run_id="999").toast[0].value
 
 
 def test_a_run_with_only_class_names_is_shown(ws, visit):

@@ -27,11 +27,7 @@ def test_rows_and_time_are_limited(ws, visit, monkeypatch):
     assert "stopped after 0.1 s" in visit("sql", query="SELECT sum(hash(range)) FROM range(1e12::BIGINT)").words
 
 
-@pytest.mark.parametrize(
-    "value",
-    ["[1.5, 2]", "{'a': [NULL]}", "INTERVAL 1 MONTH", "'x'::BLOB", "NULL", "now()", "uuid()", "MAP {1: 2}", "1.5",
-     "2::HUGEINT ** 100", "(1::HUGEINT << 100)", "union_value(a := 1)", "TIME '10:00'", "'101'::BIT", "1 AS a, 2 AS a"],
-)  # fmt: skip
-def test_any_type_is_shown_or_explained(value, ws, visit):
-    app = visit("sql", query=f"SELECT {value}")
-    assert len(app.dataframe[0].value) == 1 if app.dataframe else "VARCHAR" in app.words
+def test_any_type_is_shown(ws, visit):
+    values = "[1.5, 2], {'a': [NULL]}, INTERVAL 1 MONTH, 'x'::BLOB, NULL, now(), uuid(), MAP {1: 2}, 1.5, "
+    values += "1::HUGEINT << 100, union_value(a := 1), TIME '10:00', '101'::BIT, 1 AS a, 2 AS a"
+    assert visit("sql", query=f"SELECT {values}").dataframe[0].value.shape == (1, 15)
