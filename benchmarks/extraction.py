@@ -28,6 +28,7 @@ CPU_IMAGES = {
     "clip-b32": 1024,
     "clip-b32-fp32": 512,
     "resnet18": 2048,
+    "resnet18-int8": 2048,
     "clip-b16": 256,
     "resnet50": 512,
     "dinov2-s": 512,
@@ -137,7 +138,11 @@ def whole_command(bench: Bench, limit: int | None) -> None:
 
 def run(bench: Bench) -> None:
     on_cpu = best_device().type == "cpu"
-    rows = [(name, "cifar10", count if on_cpu else None) for name, count in CPU_IMAGES.items()]
+    rows = [
+        (name, "cifar10", count if on_cpu else None)
+        for name, count in CPU_IMAGES.items()
+        if on_cpu or "int8" not in name
+    ]
     for name, source, limit in rows + [("clip-b32", "photos", None)] * on_cpu:
         if bench.wants(f"{name} {source}"):
             measure(bench, name, source, limit)

@@ -21,7 +21,8 @@ class Embedder:
         self.encoder, self.device = encoder, device
         self.tower = towers.image_tower(encoder, device)
         # On a CPU, small batches keep the activations in cache.
-        self.batch_size = {"cuda": 512, "cpu": 16 if "B-32" in encoder.architecture else 8}.get(device.type, 64)
+        light = "B-32" in encoder.architecture or encoder.family == "resnet-int8"
+        self.batch_size = {"cuda": 512, "cpu": 16 if light else 8}.get(device.type, 64)
 
     def __call__(self, pixels: Pixels, *, mirrored: bool = False) -> Floats:
         """Vectors (n, d) for pixels (n, side, side, 3), which stay bytes until they are on the device."""

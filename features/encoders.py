@@ -18,7 +18,7 @@ _OPEN_CLIP_FILE, _TIMM_FILE = "open_clip_model.safetensors", "model.safetensors"
 @dataclass(frozen=True)
 class Encoder:
     name: str
-    family: Literal["clip", "dinov2", "resnet", "open_clip", "timm"]  # the first three have a tuned path
+    family: Literal["clip", "dinov2", "resnet", "resnet-int8", "open_clip", "timm"]  # the last two take the plain path
     architecture: str  # as open_clip or timm call it
     weights: Weights
     preprocessing: Preprocessing
@@ -38,7 +38,7 @@ def _clip(name: str, patch: int) -> Encoder:
     return Encoder(name, "clip", f"ViT-B-{patch}-quickgelu", weights, Preprocessing(CLIP_MEAN, CLIP_STD))
 
 
-def _timm(name: str, family: Literal["dinov2", "resnet"], model: str) -> Encoder:
+def _timm(name: str, family: Literal["dinov2", "resnet", "resnet-int8"], model: str) -> Encoder:
     return Encoder(
         name, family, model, Weights(_TIMM_FILE, f"timm/{model}"), Preprocessing(IMAGENET_MEAN, IMAGENET_STD)
     )
@@ -50,6 +50,7 @@ BUILT_IN = {
         _clip("clip-b32", 32),
         _clip("clip-b16", 16),
         _timm("resnet18", "resnet", "resnet18.tv_in1k"),
+        _timm("resnet18-int8", "resnet-int8", "resnet18.tv_in1k"),
         _timm("resnet50", "resnet", "resnet50.tv_in1k"),
         _timm("dinov2-s", "dinov2", "vit_small_patch14_dinov2.lvd142m"),
         _timm("dinov2-b", "dinov2", "vit_base_patch14_dinov2.lvd142m"),
@@ -73,6 +74,8 @@ def resolve(name: str, *, exact: bool = False) -> Encoder:
         encoder = _from_timm(model, weights)
     else:
         raise unknown("encoder", name, BUILT_IN, "Other models are named open_clip:MODEL/TAG or timm:NAME.")
+    if exact and encoder.family == "resnet-int8":
+        raise WorkbenchError(f"{name} is never exact. Use {name.removesuffix('-int8')} with --exact.")
     recipe = replace(encoder.preprocessing, exact=exact, fit="pad" if padded else encoder.preprocessing.fit)
     return replace(encoder, name=encoder.name + "-padded" * padded + "-fp32" * exact, preprocessing=recipe)
 

@@ -6,13 +6,18 @@ import torch
 from torch import Tensor
 
 from features.encoders import Encoder
-from features.towers import plain, resnet, transformer
+from features.towers import plain, resnet, resnet_int8, transformer
 from features.towers.checkpoint import Checkpoint
 from features.towers.layers import Layers
 from workbench.devices import fast_dtype
 
 Tower = Callable[[Tensor], Tensor]
-_TUNED = {"clip": transformer.clip_image, "dinov2": transformer.dinov2, "resnet": resnet.resnet}
+_TUNED = {
+    "clip": transformer.clip_image,
+    "dinov2": transformer.dinov2,
+    "resnet": resnet.resnet,
+    "resnet-int8": resnet_int8.resnet_int8,
+}
 
 
 def image_tower(encoder: Encoder, device: torch.device) -> Tower:

@@ -89,6 +89,15 @@ def test_other_encoders_equal_timm(files, name):
     assert cosine(ours(group, f"{name}-fp32"), expected) >= 0.99999
 
 
+@pytest.mark.skipif(not torch.cpu.get_capabilities().get("avx512_vnni"), reason="needs an x86 CPU with VNNI")
+def test_int8_stays_near_float32_whatever_the_batch(files):
+    model = embedder.Embedder(encoder := encoders.resolve("resnet18-int8"), torch.device("cpu"))
+    for group in files.values():
+        pixels = prepare([(digests.of_bytes(file), file) for file in group], encoder.preprocessing).pixels
+        assert cosine(model(pixels), stock(group, "resnet18")) >= 0.99
+        np.testing.assert_allclose(model(pixels[:1]), model(pixels)[:1], atol=1e-6)
+
+
 def test_the_path_of_other_devices_gives_the_same_vectors(files, monkeypatch):
     monkeypatch.setattr(towers.layers, "has_onednn", lambda: False)
     extraction.load.cache_clear()
