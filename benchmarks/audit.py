@@ -83,6 +83,9 @@ def suggestions(bench, ws, count=100):
 def whole_audit(bench, ws):
     """The time from cached vectors, and how many of an exhaustive search's close pairs the cells find."""
     for name in ("clip-b32", "resnet18"):
+        with ws.store.write() as transaction:
+            for table in ("audits", "sketches"):
+                transaction.delete(table, "dataset = ?", ["cifar10"])
         took = seconds(lambda name=name: audit.audit(ws, "cifar10", encoders.resolve(name)))
         x = np.concatenate([ws.features("cifar10", name, split).vectors for split in ("train", "test")])
         queries = torch.from_numpy(x[-10_000:])

@@ -11,13 +11,16 @@ from features.sources.listing import canonical, entries
 from pipelines import progress
 from workbench import WorkbenchError
 
+NOT_UTF8 = "the name is not valid UTF-8: rename the file"
+
 
 def find(paths: Sequence[Path]) -> pl.DataFrame:
     """path, file and file_row of every image at or below the paths, with its image_hash or the reason it has none."""
     listed = pl.concat([_entries(path.expanduser()) for path in paths]).unique("image_id", maintain_order=True)
     nothing = listed.select("file", "file_row", "file_stamp", image_hash=pl.lit(None, pl.String)).clear()
+    misnamed = [(path, NOT_UTF8) for path in listed.filter(pl.col("file").is_null())["image_id"]]
     with progress.bar("Reading images", len(listed)) as advance:
-        usable, skipped = inventory.take(Listing(listed, []), nothing, advance)
+        usable, skipped = inventory.take(Listing(listed.drop_nulls("file"), [], misnamed), nothing, advance)
     return (
         listed.join(usable.select("image_id", "image_hash"), on="image_id", how="left", maintain_order="left")
         .join(skipped, on="image_id", how="left", maintain_order="left")
@@ -37,6 +40,8 @@ def _entries(path: Path) -> pl.DataFrame:
             return entries(rows.with_columns(image_id=f"{path}/" + pl.col("image_id")))
         if not files:
             raise WorkbenchError(f"There are no images in {path}.")
-    # A name that isn't UTF-8 is listed in escaped form, which can't be read, and so is reported as skipped.
-    stored = [str(file.absolute()).encode(errors="surrogateescape").decode(errors="backslashreplace") for file in files]
+    names = (str(file.absolute()) for file in files)
+    stored = pl.Series(
+        [name if name == name.encode(errors="replace").decode() else None for name in names], dtype=pl.String
+    )
     return entries(pl.DataFrame({"image_id": [canonical(str(file)) for file in files], "file": stored}))

@@ -48,7 +48,7 @@ def thresholds(logits: Floats, labels: Integers, shares: Floats, min_precision: 
     """Per class, the lowest confidence from which its predictions are precise enough, or infinity if there is none.
 
     Precision depends on how often each class occurs, so the images are weighted to `shares`. The lowest threshold that
-    just passes would be a lucky one, so each class is charged one more error than was seen, as in conformal selection.
+    just passes would be a lucky one, so a class is charged its errors, their standard deviation, and one error more.
     """
     predicted, confidence = decide(logits)
     weights = shares[labels] / np.bincount(labels)[labels]
@@ -58,8 +58,9 @@ def thresholds(logits: Floats, labels: Integers, shares: Floats, min_precision: 
     counts, mass = (np.bincount(labels, each, len(shares)) for each in (None, weights))
     for position, rows in zip(called, np.split(order, starts[1:]), strict=True):
         one_error = (mass.sum() - mass[position]) / max(1, len(labels) - counts[position])
-        hits = np.cumsum(weights[rows] * (labels[rows] == position))
-        precise = hits >= min_precision * (np.cumsum(weights[rows]) + one_error) * (1 - 1e-9)
+        errors = weights[rows] * (labels[rows] != position)
+        hits, charged = np.cumsum(weights[rows] - errors), np.cumsum(errors) + np.sqrt(np.cumsum(errors**2)) + one_error
+        precise = hits >= min_precision * (hits + charged) * (1 - 1e-9)
         last_of_its_value = np.diff(confidence[rows], append=-1) < 0
         if (passing := rows[precise & last_of_its_value & (hits > 0)]).size:
             chosen[position] = confidence[passing[-1]]

@@ -86,6 +86,9 @@ def _duplicates(dataset: str, totals: dict[str, Any], decided: dict[str, Decisio
             text.note("Identical files" if row["kind"] == "exact" else f"Similarity {row['similarity']:.3f}")
             key = f"pair:{row['image_id']}:{row['copy_of']}"
             decisions.ask(decided, row["image_id"], {"Exclude the left one": ("exclude", None)}, key)
+    if leaked:
+        every = dict.fromkeys(record.rows(record.query("data.leaked", dataset=dataset))["image_id"], ("exclude", None))
+        st.button("Exclude every test image that has a copy in training", on_click=lambda: decided.update(every))
     decisions.offer(dataset, decided)
 
 

@@ -19,6 +19,9 @@ FROM duplicates
 WHERE dataset = $dataset
 ORDER BY leaks DESC, similarity DESC, image_id, copy_of;
 
+-- name: leaked
+SELECT image_id FROM leaked_test_images WHERE dataset = $dataset;
+
 -- name: accuracy
 SELECT run, accuracy, accuracy_without, accuracy_on_leaked
 FROM accuracy_without_duplicates

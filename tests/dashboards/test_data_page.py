@@ -1,3 +1,6 @@
+import numpy as np
+
+from dashboards import decisions
 from tests import synthetic
 from tests.dashboards import browsing
 
@@ -12,6 +15,18 @@ def test_it_names_the_command_before_an_audit_and_shows_names_as_text_after(ws, 
     assert "0 of 120 test images" in visit("data", view="Duplicates").words
     assert "300 images as" in visit("data", view="Map", colour="By error").words
     assert "can't read text" in visit("data", view="Search", text="a cat").words
+
+
+def test_all_leaked_test_images_are_excluded_at_once(ws, cli, visit):
+    x, labels = synthetic.blobs([30, 30], np.eye(2, 16), 0.3, seed=0)
+    fresh, _ = synthetic.blobs([30, 30], np.eye(2, 16), 0.3, seed=1)
+    fresh[:3] = x[:3]
+    synthetic.add_vectors(ws, "toy", ["a", "b"], {"train": (x, labels), "test": (fresh, labels)})
+    cli("audit", "toy")
+    app = visit("data", view="Duplicates")
+    assert "3 of 60 test images have a copy" in app.words
+    app.button[0].click().run()
+    assert decisions.corrections(decisions.of("toy", 1)).rows() == [(f"test/{i}", "exclude", None) for i in range(3)]
 
 
 def test_search_shows_images(photos_ws, visit):

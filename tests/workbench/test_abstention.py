@@ -9,10 +9,10 @@ def calling_first(confidences):
 
 
 def test_a_case_worked_on_paper():
-    # With one more error than seen, precision down the list is 1/2, 2/3, 3/4, 4/5, 4/6, 5/7, 5/8 and 5/9.
+    # With e errors counted as e + √e + 1, precision down the list is 1/2, 2/3, 3/4, 4/5, 4/7, 5/8, 5/9.4 and 5/10.7.
     logits = calling_first([0.99, 0.95, 0.9, 0.85, 0.8, 0.75, 0.7, 0.65])
     labels, shares = np.array([0, 0, 0, 0, 1, 0, 1, 1]), np.array([5, 3]) / 8
-    for wanted, floor in ((0.7, 0.75), (0.8, 0.85), (0.9, np.inf)):
+    for wanted, floor in ((0.6, 0.75), (0.7, 0.85), (0.8, 0.85), (0.9, np.inf)):
         assert abstention.thresholds(logits, labels, shares, wanted) == pytest.approx([floor, np.inf])
 
 
@@ -34,4 +34,4 @@ def test_the_precision_holds_on_new_images_in_other_shares(shares):
     predicted, confidence = abstention.decide(logits)
     given = confidence >= floors[predicted]
     assert given.mean() > 0.5
-    assert min((labels[given & (predicted == c)] == c).mean() for c in range(3)) > 0.925
+    assert min((labels[given & (predicted == c)] == c).mean() for c in range(3)) > 0.94
