@@ -112,7 +112,7 @@ def _drops(runs: list[str]) -> None:
 
 def _pairs(runs: list[str]) -> None:
     sql = record.query("training.pairs", runs=runs, most=PAIRS)
-    pairs, among = record.rows(sql), f"all {len(runs):,} runs" if len(runs) > 1 else "this run"
+    pairs, among = record.rows(sql), {1: "this run", 2: "both runs"}.get(len(runs), f"all {len(runs):,} runs")
     if pairs.is_empty():
         text.heading("Hard for every model")
         text.note(f"No pair of classes is confused by {among}.")

@@ -2,7 +2,10 @@
 
 import logging
 import math
+import re
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict
 
 import numpy as np
@@ -27,13 +30,22 @@ log = logging.getLogger("workbench")
 
 
 def run(store: Store, plan: runs.Plan, recipe: Recipe, checkpoint: Checkpoint, shelf: Shelf | None) -> runs.Result:
-    device = best_device()
+    with memory_explained(recipe):
+        return _run(store, plan, recipe, checkpoint, shelf or Shelf(), best_device())
+
+
+@contextmanager
+def memory_explained(recipe: Recipe) -> Iterator[None]:
+    """Only CUDA has an error of its own for this, which is why only there a batch is split instead."""
     try:
-        return _run(store, plan, recipe, checkpoint, shelf or Shelf(), device)
-    except torch.OutOfMemoryError as error:
+        yield
+    except RuntimeError as error:
+        if not isinstance(error, torch.OutOfMemoryError) and not re.search("out of memory|can't allocate", str(error)):
+            raise
+        device = best_device().type
         raise WorkbenchError(
-            f"The {device.type} device has no memory for {recipe.model} at {recipe.size} px, even with a few images at "
-            "a time. Free some, lower --size, choose a smaller model, or set WORKBENCH_DEVICE=cpu."
+            f"The {device} device has no memory for {recipe.model} at {recipe.size} px. Free some, lower --size or "
+            "--batch-size, or choose a smaller model." + " WORKBENCH_DEVICE=cpu works too." * (device != "cpu")
         ) from error
 
 

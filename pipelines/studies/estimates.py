@@ -12,7 +12,7 @@ import torch
 from features import extraction
 from features.encoders import Encoder
 from pipelines import head_requests, train
-from pipelines.networks import models
+from pipelines.networks import models, training
 from pipelines.networks.inputs import Inputs
 from pipelines.networks.recipes import Recipe
 from pipelines.networks.stepping import EAGER_STEPS, Objective, Step
@@ -37,7 +37,8 @@ def seconds(workspace: Workspace, dataset: str, tasks: Sequence[Task]) -> list[f
         recipe = request.recipe
         key = (recipe.model, recipe.size, recipe.batch_size)
         if key not in per_image:
-            per_image[key] = _training(recipe, images)
+            with training.memory_explained(recipe):
+                per_image[key] = _training(recipe, images)
         # A forward pass is a third of a step, but in float32.
         return per_image[key] * (recipe.epochs * images + len(test) * (1 + recipe.mirror_averaging))
 

@@ -85,7 +85,7 @@ def remarks(workspace: Workspace, study: Study, dataset: str) -> list[str]:
             f" Published figures are quoted{f' from {study.source}' * bool(study.source)}, and not measured here."
         )
     if not is_reference(workspace, study, dataset):
-        lines[0] += f" They and the accepted ranges are about another data set than {dataset}, so nothing is judged."
+        lines[0] += " The study's figures are about another data set, so nothing is judged."
     elif study.marks:
         lines[0] += f" Contest marks rise from 0 at {study.marks[0]:g} % to {FULL_MARKS} at {study.marks[1]:g} %."
     return lines + [f"{row.name}: {row.note}" for row in study.rows if row.note]

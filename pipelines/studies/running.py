@@ -62,7 +62,7 @@ def run(workspace: Workspace, dataset: Dataset, tasks: Sequence[Task], *, dry: b
         f"{len(waiting):,} of {len(tasks):,} runs to do on {dataset.name}: about {_duration(sum(costs))} on this "
         f"{best_device().type.upper()} device, or less where training stops early. Ctrl-C loses at most an epoch."
     )
-    ordered = sorted(zip(waiting, costs, strict=True), key=lambda pair: (pair[0].request.seed, pair[1]))
+    ordered = _cheapest_first(waiting, costs)
     if dry:
         for task, cost in ordered:
             log.info(f"{task}: about {_duration(cost)}")
@@ -80,6 +80,17 @@ def run(workspace: Workspace, dataset: Dataset, tasks: Sequence[Task], *, dry: b
         workspace.sync()
         log.info(f"Done {number}/{len(ordered)} in {_duration(time.monotonic() - started)}: {task}.")
     return diverged
+
+
+def _cheapest_first(tasks: list[Task], costs: list[float]) -> list[tuple[Task, float]]:
+    """Seed by seed. A head is only cheap after the earlier ones that embed its images, so it stays behind them."""
+    spent: dict[object, float] = {}
+    keys = []
+    for number, (task, cost) in enumerate(zip(tasks, costs, strict=True)):
+        shared = (task.request.seed, getattr(task.request, "encoder", number))
+        spent[shared] = spent.get(shared, 0) + cost
+        keys.append((task.request.seed, spent[shared], number))
+    return [(tasks[number], costs[number]) for *_, number in sorted(keys)]
 
 
 def _do(workspace: Workspace, task: Task, shelf: "Shelf | None" = None) -> str:

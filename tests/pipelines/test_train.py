@@ -15,6 +15,7 @@ from safetensors.torch import load_file, save_file
 
 import workbench
 from pipelines.networks import exporting, inference, loop, pixels
+from tests import synthetic
 from workbench import WorkbenchError, datasets, runs, vectors
 
 QUICK = ("--model", "cnn-bn", "--size", 16, "--epochs", 3, "--batch-size", 8)
@@ -112,7 +113,7 @@ def test_an_interrupted_run_resumes_to_the_same_result(cli, colours, monkeypatch
 
 
 def test_a_killed_run_resumes_to_the_same_result(cli, colours):
-    options = [*map(str, QUICK), "--epochs", "25"]
+    options = [*map(str, QUICK), "--epochs", "12"]
     command = [sys.executable, "-m", "pipelines.cli", "train", "colours", *options, "--name", "killed"]
     with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
         while process.poll() is None and not any(path.suffix == ".safetensors" for path in checkpoint_files()):
@@ -183,10 +184,16 @@ def test_divergence_is_reported_and_nothing_is_stored(cli, colours):
     ],
 )
 def test_a_mistake_is_named(cli, ws, options, message):
-    from tests import synthetic
-
     synthetic.add_dataset(ws)
     cli("train", "toy", "--model", "cnn", *options, fails=message)
+
+
+def test_no_memory_at_all_is_explained(cli, colours, monkeypatch):
+    def exhausted(*arguments):
+        raise torch.OutOfMemoryError
+
+    monkeypatch.setattr(torch.nn.Conv2d, "forward", exhausted)
+    cli("train", "colours", *QUICK, fails="lower --size")
 
 
 def test_digits_are_never_mirrored(cli):

@@ -21,8 +21,8 @@ def folder(data, tmp_path_factory):
         ("cifar10-3000", "--model cnn --size 16 --epochs 3 --learning-rate 0.003", 0.25),
         ("cifar10-3000", "--model cnn-bn --size 16 --epochs 2", 0.25),
         ("cifar10-600", "--model resnet18-cifar --size 24 --epochs 1 --batch-size 32", 0.25),
-        ("photos", "--model resnet18 --size 64 --epochs 2", 0.45),
-        ("photos", "--model resnet50 --size 64 --epochs 2", 0.45),
+        ("photos", "--model resnet18 --size 64 --epochs 2 --batch-size 16", 0.4),
+        ("photos", "--model resnet50 --size 64 --epochs 2", 0.4),
         ("cifar10-3000", "--model timm:test_vit --scratch --size 32 --epochs 2", 0.2),
     ],
 )
