@@ -13,11 +13,12 @@ from workbench import Workspace, schema
 
 RUN = "cifar10/clip-b32/linear/stairs/none"
 PAGES = {"overview": "", "classes": f"classes?run={RUN}", "imbalance": f"imbalance?run={RUN}"}
-PAGES |= {name: name for name in ("compare", "prompts", "sql")}
+PAGES |= {"compare": f"compare?a={RUN}&b=cifar10/clip-b32/linear", "prompts": "prompts", "sql": "sql"}
 # Times are taken inside the browser, from the press of a button or key to the frame after the change.
 WATCH = """
     for (const kind of ['pointerdown', 'keydown']) addEventListener(kind, e => window.began = e.timeStamp, true);
-    window.until = done => new Promise(resolve => {
+    window.until = done => new Promise((resolve, reject) => {
+        setTimeout(() => reject(new Error('the page did not change: ' + done)), 120000);
         const frame = () => done() ? setTimeout(() => resolve(performance.now())) : requestAnimationFrame(frame);
         requestAnimationFrame(frame);
     });

@@ -39,6 +39,10 @@ def test_a_click_opens_a_cell_and_the_link_keeps_it(served, tab):
     browsing.settle(tab)
     assert tab.locator(".gallery figure").evaluate_all(shown) == expected
 
+    tab.get_by_label("Show data").first.dispatch_event("click")
+    unsafe_export = tab.locator("[aria-label^='Download as CSV']").first
+    expect(unsafe_export).to_be_attached()
+    expect(unsafe_export).to_be_hidden()
     tab.get_by_role("button", name="SQL").first.click()
     with tab.expect_download() as download:
         tab.get_by_role("button", name="Download CSV").click()
