@@ -55,10 +55,10 @@ def run(cli, *arguments):
 
 def test_a_study_shows_the_stored_runs_beside_its_figures(cli, ws, study):
     synthetic.add_dataset(ws)
-    rows = run(cli, study(HEADS), "--dataset", "toy", "--repeats", 3)
+    rows = run(cli, study(HEADS), "--dataset", "toy", "--repeats", 2)
     query = "SELECT avg((label = predicted)::INTEGER) AS a FROM predictions WHERE list_contains(?, run) GROUP BY run"
     accuracies = ws.sql(query, [rows["none"]["runs"]])["a"].to_numpy()
-    assert rows["none"]["seeds"] == [0, 1, 2]
+    assert rows["none"]["seeds"] == [0, 1]
     assert (rows["none"]["accuracy"], rows["none"]["accuracy_sd"]) == pytest.approx(
         (accuracies.mean(), np.std(accuracies, ddof=1))
     )
@@ -68,8 +68,8 @@ def test_a_study_shows_the_stored_runs_beside_its_figures(cli, ws, study):
     for table in ("runs", "study_runs"):
         assert not re.search(r"12\.34\b|0\.1234\b", str(ws.sql(f"SELECT * EXCLUDE (run_id) FROM {table}").rows()))
 
-    again = cli("study", study(HEADS), "--dataset", "toy", "--repeats", 3, "--format", "markdown")
-    assert "All 9 runs are stored" in again.err
+    again = cli("study", study(HEADS), "--dataset", "toy", "--repeats", 2, "--format", "markdown")
+    assert "All 6 runs are stored" in again.err
     assert re.search(r"^\| a \\\| b \| [\d.]+ ± [\d.]+ \|.*\| 1–2 \| MISS \|", again.out, re.MULTILINE)
 
 

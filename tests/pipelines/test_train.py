@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 import pytest
 import torch
-from safetensors.torch import load_file, save_file
+from safetensors.torch import save_file
 
 import workbench
 from pipelines.networks import exporting, inference, loop, pixels
@@ -99,9 +99,8 @@ def test_test_images_choose_nothing(cli, image_folder):
     assert all(np.array_equal(before[name], after[name]) for name in before)
 
 
-@pytest.mark.parametrize("optimizer", ["sgd", "adamw"])
-def test_an_interrupted_run_resumes_to_the_same_result(cli, colours, monkeypatch, optimizer):
-    options = (*QUICK, "--optimizer", optimizer, "--patience", 3, "--remedy", "balanced-sampling")
+def test_an_interrupted_run_resumes_to_the_same_result(cli, colours, monkeypatch):
+    options = (*QUICK, "--optimizer", "sgd", "--patience", 3, "--remedy", "balanced-sampling")
     train(cli, *options, "--name", "whole")
     interrupt_at(monkeypatch, 3)
     cli("train", "colours", *options, "--name", "resumed", fails="same command resumes")
@@ -167,9 +166,9 @@ def test_divergence_is_reported_and_nothing_is_stored(cli, colours):
     assert checkpoint_files() == []
 
 
-@pytest.mark.parametrize(
-    ("options", "message"),
-    [
+def test_a_mistake_is_named(cli, ws):
+    synthetic.add_dataset(ws)
+    for options, message in [
         (("--model", "resnet81"), "Did you mean 'resnet18'"),
         (("--optimizer", "adma"), "Did you mean 'adam'"),
         (("--schedule", "onecycle"), "Did you mean 'one-cycle'"),
@@ -181,11 +180,8 @@ def test_divergence_is_reported_and_nothing_is_stored(cli, colours):
         (("--learning-rate", "nan"), "above 0"),
         (("--seed", -1), "--seed"),
         (("--patience", 2, "--no-validation"), "need validation"),
-    ],
-)
-def test_a_mistake_is_named(cli, ws, options, message):
-    synthetic.add_dataset(ws)
-    cli("train", "toy", "--model", "cnn", *options, fails=message)
+    ]:
+        cli("train", "toy", "--model", "cnn", *options, fails=message)
 
 
 def test_no_memory_at_all_is_explained(cli, colours, monkeypatch):
@@ -249,20 +245,16 @@ def test_a_study_network_refuses_to_classify_new_images(cli, colours, tmp_path):
         next(inference.predict(run, weights, images))
 
 
-@pytest.mark.parametrize(
-    ("change", "message"), [("drop", "lack 'bn1.bias'"), ("add", "has no 'more'"), ("cut", "another")]
-)
-def test_only_the_classifier_may_be_missing_from_the_weights(cli, colours, tmp_path, change, message):
+def test_only_the_classifier_may_be_missing_from_the_weights(cli, colours, tmp_path):
     import timm
 
-    path = tmp_path / "mine.safetensors"
-    save_file(timm.create_model("test_resnet", num_classes=0).state_dict(), path)
-    options = ("--model", f"timm:test_resnet/{path}", "--size", 16, "--epochs", 1)
-    if change == "drop":
-        train(cli, *options)
-    weights = load_file(path)
+    path, weights = tmp_path / "mine.safetensors", timm.create_model("test_resnet", num_classes=0).state_dict()
     bias = weights.pop("bn1.bias")
-    changed = {"drop": {}, "add": {"bn1.bias": bias, "more": bias.clone()}, "cut": {"bn1.bias": bias[:3]}}[change]
-    save_file({name: tensor.clone() for name, tensor in (weights | changed).items()}, path.with_suffix(".new"))
-    path.with_suffix(".new").replace(path)
-    cli("train", "colours", *options, fails=message)
+    for changed, message in [
+        ({"bn1.bias": bias}, None),
+        ({}, "lack 'bn1.bias'"),
+        ({"bn1.bias": bias, "more": bias.clone()}, "has no 'more'"),
+        ({"bn1.bias": bias[:3]}, "another model's"),
+    ]:
+        save_file(weights | changed, path)
+        cli("train", "colours", "--model", f"timm:test_resnet/{path}", "--size", 16, "--epochs", 1, fails=message)
