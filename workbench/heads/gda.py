@@ -14,7 +14,7 @@ from workbench.remedies import ABSENT, Remedy, log_prior
 SHRINKAGES = (0.01, 0.1, 0.3, 0.6, 0.9)  # toward a sphere of the same total variance
 IMAGE_WEIGHTS = (0.01, 0.03, 0.1, 0.2, 0.35, 0.6, 1.0)  # of the Gaussian logits, which are overconfident
 TEXT_WEIGHTS = (0.0, 0.3, 1.0)  # of the zero-shot logits
-TEXT_WORTH = 2.0  # a class's text vector counts as this many images
+TEXT_WORTH = 16.0  # a class's text counts as this many images: about where few-shot CLIP catches up with zero-shot
 
 
 @dataclass(frozen=True)
