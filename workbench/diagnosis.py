@@ -156,8 +156,7 @@ def _causes(run: Run, row: dict[str, Any], overall: dict[str, Any], curve: _Curv
         causes.append((
             "features",
             f"With no prior against it, {row['confused']:,} of {support:,} {name} images are still called "
-            f"{row['rival']}. The features don't separate the two: try a stronger encoder, such as "
-            f"{'dinov2-b' if run.encoder != 'dinov2-b' else 'a larger timm model'}, and check their labels.",
+            f"{row['rival']}. {_advice(run)}",
         ))  # fmt: skip
     if causes:
         return causes
@@ -171,3 +170,10 @@ def _causes(run: Run, row: dict[str, Any], overall: dict[str, Any], curve: _Curv
         rival = f"{row['confused']:,} of its images are called {row['rival']}"
     return [("unclear", f"The data can't tell why {name} has {recall:.0%} recall on {support:,} images. "
              f"{tested}, {learning}, and {rival}.")]  # fmt: skip
+
+
+def _advice(run: Run) -> str:
+    if run.model == "zeroshot":
+        return "The prompts don't separate the two on these features: fit a linear head, or reword the classes."
+    stronger = "a larger timm model" if run.encoder == "dinov2-b" else "dinov2-b"
+    return f"The features don't separate the two: try a stronger encoder, such as {stronger}, and check their labels."

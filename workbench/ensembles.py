@@ -137,7 +137,9 @@ def _sampled_shapley(scorer: Scorer, size: int, chance: float) -> tuple[Mask, Fl
     members, inverse = np.unique(np.concatenate([np.eye(size, dtype=bool), prefixes]), axis=0, return_inverse=True)
     values = scorer.balanced_accuracy(scorer.correct(members))
     alone, along = values[inverse[:size]], values[inverse[size:]].reshape(rounds, size)
-    later = np.take_along_axis(np.diff(along, axis=1, prepend=along[:, :1]), places, axis=1).mean(axis=0)
+    steps = np.diff(along, axis=1, prepend=along[:, :1])
+    # Each template is equally likely at each place, so a place's mean gain is shared out evenly at the end.
+    later = np.take_along_axis(steps - steps.mean(axis=0), places, axis=1).mean(axis=0)
     gains = (alone - chance) / size + later
     return members, values, gains + (along[0, -1] - chance - gains.sum()) / size
 

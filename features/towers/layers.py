@@ -45,7 +45,7 @@ class Layers:
             side = pixels.shape[2]
             # Whole rows at a time: a last dimension of 3 would keep the arithmetic from being vectorised.
             rows = torch.addcmul((-means / stds).repeat(side), pixels.flatten(2), (1 / (255 * stds)).repeat(side))
-            return rows.to(self.dtype).unflatten(2, (side, 3)).permute(0, 3, 1, 2)
+            return rows.to(self.dtype).view(-1, side, side, 3).permute(0, 3, 1, 2)
 
         return normalise
 

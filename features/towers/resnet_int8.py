@@ -76,7 +76,7 @@ def _convolution(
     packed = torch.ops.onednn.qconv_prepack(kernel, steps, given.step, given.zero, *shape, None)
     inputs = given.step, given.zero, packed, steps, torch.zeros(len(steps), dtype=torch.int64)
     outputs = folded.bias, *shape, made.step, made.zero, None
-    activation = "none" if made.zero else "relu", [], ""
+    activation = "none" if made.zero else "relu", (), ""
     added = (carried.step, carried.zero, "sum", 1.0) if carried else ()
 
     def convolve(x: Tensor, residual: Tensor | None = None) -> Tensor:
