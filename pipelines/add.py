@@ -118,7 +118,7 @@ def summary(workspace: Workspace, dataset: Dataset) -> str:
         )
         skipped, excluded, relabelled = reader.sql(
             """SELECT count(*) FILTER (reason <> $2), count(*) FILTER (reason = $2),
-                      (SELECT count(*) FROM corrections JOIN images USING (dataset, image_id, image_hash)
+                      (SELECT count(*) FROM corrections JOIN images USING (dataset, image_id, image_hash, label)
                        WHERE dataset = $1)
                FROM skipped_images WHERE dataset = $1""",
             [dataset.name, EXCLUDED],

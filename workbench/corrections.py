@@ -56,6 +56,16 @@ def read(path: Path) -> pl.DataFrame:
     return rows.drop_nulls("action").with_columns(label=pl.when(action="relabel").then("label"))
 
 
+def follow_class_renames(stored: pl.DataFrame, images: pl.DataFrame, before: pl.DataFrame) -> pl.DataFrame:
+    """Give the corrections the new name of a class that is gone, if most of its images are now in one new class."""
+    old = before.join(stored, on="image_id", how="anti").select("image_hash", old="label").drop_nulls()
+    gone = old.filter(~pl.col("old").is_in(images["label"].unique().implode())).with_columns(size=pl.len().over("old"))
+    new = images.filter(~pl.col("label").is_in(old["old"].unique().implode())).select("image_hash", "label").unique()
+    moves = gone.join(new, on="image_hash").group_by("old", "label", "size").len()
+    renames = moves.filter(2 * pl.col("len") > pl.col("size")).unique("label", keep="none")
+    return stored.with_columns(pl.col("label", "source_label").replace(dict(renames.select("old", "label").rows())))
+
+
 def follow_renames(stored: pl.DataFrame, images: pl.DataFrame, before: pl.DataFrame) -> pl.DataFrame:
     """Pass a correction to its image's new name. One that the user has since filed under another class needs none."""
     key = ["image_id", "image_hash"]
@@ -110,6 +120,10 @@ def relabel(images: pl.DataFrame, stored: pl.DataFrame) -> pl.DataFrame:
     key = ["image_id", "image_hash"]
     if lapsed := stored.join(images, on=key, how="anti").join(images, on="image_id", how="semi")["image_id"].to_list():
         log.warning(f"These images changed since they were corrected, so are as in the source: {examples(lapsed)}.")
-    rows = images.join(stored.select(*key, "action", new="label"), on=key, how="left", maintain_order="left")
-    corrected = rows.with_columns(label=pl.coalesce("new", "label"), excluded=pl.col("action").eq_missing("exclude"))
-    return corrected.drop("action", "new")
+    asked = stored.select(*key, "action", "source_label", new="label")
+    rows = images.join(asked, on=key, how="left", maintain_order="left")
+    newer = pl.col("label").is_not_null() & pl.col("label").ne_missing(pl.col("source_label"))
+    if overruled := rows.filter(newer, pl.col("label") != pl.col("new"))["image_id"].to_list():
+        log.warning(f"The source relabelled these images after their correction, and wins: {examples(overruled)}.")
+    label = pl.when(newer).then("label").otherwise(pl.coalesce("new", "label"))
+    return rows.with_columns(label=label, excluded=pl.col("action").eq_missing("exclude")).drop(asked.columns[2:])

@@ -67,10 +67,7 @@ def register(store: Store, name: str, contents: Contents, changes: corrections.C
     with store.write() as transaction:
         before = find(transaction, name)
         corrected = _corrected(transaction, name, contents, changes or corrections.Changes())
-        remembered = transaction.sql("SELECT image_hash, split FROM assigned_splits WHERE dataset = ?", [name])
-        # Splits come from the source's labels, so no correction moves an image. A source without any has no others.
-        own_labels = contents.images["label"].count() > 0
-        rows, assigned, notes = splits.assign(contents.images if own_labels else corrected, remembered, own_labels)
+        rows, notes = _with_splits(transaction, name, contents.images, corrected)
         rows = rows.with_columns(corrected["label"], corrected["excluded"])
         excluded = rows.filter("excluded").select("image_id", reason=pl.lit(corrections.EXCLUDED))
         rows = rows.filter(~pl.col("excluded"))
@@ -85,9 +82,12 @@ def register(store: Store, name: str, contents: Contents, changes: corrections.C
         row = pl.DataFrame([vars(dataset)], schema_overrides={"classes": pl.List(pl.String)}).drop("name")
         transaction.replace("datasets", row, dataset=name)
         stored = [column for column in schema.tables()["images"].columns if column != "dataset"]
-        transaction.replace("images", rows.with_row_index("position").select(stored), dataset=name)
-        transaction.replace("skipped_images", pl.concat([contents.skipped, excluded], how="diagonal"), dataset=name)
-        transaction.insert("assigned_splits", assigned.with_columns(dataset=pl.lit(name)))
+        # These count in the content hash, as they did before they were found out, so finding one makes no revision.
+        undecodable = transaction.sql("SELECT image_hash, min(reason) AS reason FROM undecodable_images GROUP BY ALL")
+        rows = rows.with_row_index("position").join(undecodable, on="image_hash", how="left", maintain_order="left")
+        skipped = [contents.skipped, excluded, rows.select("image_id", "reason").drop_nulls()]
+        transaction.replace("images", rows.filter(pl.col("reason").is_null()).select(stored), dataset=name)
+        transaction.replace("skipped_images", pl.concat(skipped, how="diagonal"), dataset=name)
         options = pl.DataFrame({"image_limit": [contents.limit], "label_column": [contents.label_column]})
         transaction.replace("source_options", options, dataset=name)
     if dataset.classes and (not before or revision != before.revision):
@@ -96,11 +96,36 @@ def register(store: Store, name: str, contents: Contents, changes: corrections.C
     return dataset
 
 
+def _with_splits(
+    transaction: Transaction, name: str, listed: pl.DataFrame, corrected: pl.DataFrame
+) -> tuple[pl.DataFrame, list[str]]:
+    """The source's images with their split and unit, and notes for the user. What is newly assigned is remembered."""
+    remembered = transaction.sql("SELECT image_hash, split FROM assigned_splits WHERE dataset = ?", [name])
+    earlier = transaction.sql(
+        "SELECT image_hash, supplied, true AS held FROM held_out_images WHERE dataset = ?", [name]
+    )
+    key = listed.select("image_hash", supplied="split")
+    held = key.join(earlier, on=key.columns, how="left", maintain_order="left")["held"].fill_null(False)
+    # Splits come from the source's labels, so no correction moves an image. A source without any has no others.
+    own_labels = listed["label"].count() > 0
+    rows, assigned, notes = splits.assign(listed if own_labels else corrected, remembered, own_labels, held)
+    transaction.insert("assigned_splits", assigned.with_columns(dataset=pl.lit(name)))
+    newly_held = key.filter(~held, rows["split"] == "test", pl.col("supplied") != "test").unique()
+    transaction.insert("held_out_images", newly_held.with_columns(dataset=pl.lit(name)))
+
+    before = transaction.sql("SELECT DISTINCT image_hash, split FROM images WHERE dataset = ?", [name])
+    if moved := len(before.join(rows, on=before.columns, how="anti").join(rows, on="image_hash", how="semi")):
+        notes.append(f"{moved:,} images changed their split, since the source's own splits changed.")
+    return rows, notes
+
+
 def _corrected(transaction: Transaction, name: str, contents: Contents, changes: corrections.Changes) -> pl.DataFrame:
     """Bring the stored corrections up to date, and apply them to the source's images."""
     stored = transaction.sql("SELECT * EXCLUDE (dataset) FROM corrections WHERE dataset = ?", [name])
     if len(stored):
-        stored = corrections.follow_renames(stored, contents.images, images(transaction, name))
+        before = images(transaction, name)
+        stored = corrections.follow_class_renames(stored, contents.images, before)
+        stored = corrections.follow_renames(stored, contents.images, before)
     stored = corrections.merge(stored, changes, contents.images, contents.classes, contents.skipped)
     transaction.replace("corrections", stored, dataset=name)
     return corrections.relabel(contents.images, stored)
@@ -122,6 +147,7 @@ def skip(store: Store, reasons: dict[str, str]) -> None:
         rows = transaction.sql(f"SELECT dataset, image_id, image_hash FROM images WHERE {where}", [list(reasons)])
         reason = pl.col("image_hash").replace(reasons)
         transaction.insert("skipped_images", rows.select("dataset", "image_id", reason=reason))
+        transaction.insert("undecodable_images", rows.select("dataset", "image_hash", reason=reason).unique())
         transaction.delete("images", where, [list(reasons)])
     for image_id, why in rows.select("image_id", reason).unique(maintain_order=True).head(5).iter_rows():
         log.warning(f"Skipped {image_id!r}: {why}. It is listed in skipped_images.")

@@ -32,7 +32,7 @@ class Predictions:
     probabilities: ArrayLike | None = None
     predicted: ArrayLike | None = None
     labels: ArrayLike | None = None  # what the model's owner takes for the truth, to check the ids by
-    out_of_fold: bool = True  # whether the model never saw the training images that have a row
+    out_of_fold: bool = False  # whether the model never saw the training images that have a row
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,10 @@ def save(store: Store, target: Target, given: Predictions, naming: runs.Naming, 
     if given.labels is not None:
         _check_labels(_texts(given.labels), matched, known)
     if not given.out_of_fold and (seen := len(matched.filter(split="train"))):
-        log.info(f"Ignored the rows of {seen:,} training images. If the model never saw them, pass --out-of-fold.")
+        log.warning(
+            f"Ignored the rows of {seen:,} training images. If the model never saw them, pass --out-of-fold "
+            "(in Python, out_of_fold=True)."
+        )
         matched = matched.filter(pl.col("split") != "train")
     columns = known.classes if given.classes is None else _classes(_texts(given.classes), known, "classes").to_list()
     _refuse([name for name, count in Counter(columns).items() if count > 1], "classes are repeated")
@@ -170,8 +173,12 @@ def _logits(given: Predictions, ids: pl.Series, columns: list[str], classes: lis
     """Logits in the data set's class order. A class that the model lacks is never predicted."""
     if given.classes is None:
         raise WorkbenchError("Pass `classes`, the name of each column: columns are never matched by order.")
+    values = given.probabilities if given.logits is None else given.logits
+    headings = [str(name) for name in getattr(values, "columns", ()) if isinstance(name, str)]  # of a data frame
+    if headings != columns and sorted(headings) == sorted(columns):
+        raise WorkbenchError("The scores' columns name the classes in another order than `classes`. Pass their order.")
     try:
-        scores = np.asarray(given.probabilities if given.logits is None else given.logits, dtype=np.float64)
+        scores = np.asarray(values, dtype=np.float64)
     except (TypeError, ValueError) as error:
         raise WorkbenchError(f"The scores must be numbers, a row per image and a column per class: {error}") from error
     if given.logits is not None and scores.ndim == 1 and len(columns) == 2:  # scikit-learn's form for two classes
@@ -200,7 +207,9 @@ def _counts(given: TrainCounts, columns: list[str], dataset: Dataset, images: pl
         given = dict.fromkeys(classes, 0) | dict(
             images.filter(split="train")["label"].drop_nulls().value_counts().rows()
         )
-    elif not isinstance(given, Mapping):
+    elif hasattr(given, "items"):  # also pandas' value_counts(), which is in order of size
+        given = dict(given.items())
+    else:
         if len(given) != len(columns):
             raise WorkbenchError(f"There are {len(columns)} classes but {len(given)} training counts.")
         given = dict(zip(columns, given, strict=True))

@@ -80,7 +80,7 @@ def read(path: Path, classes: list[str], layout: Layout) -> Predictions:
         if not predicted:
             _require_only_answers(table, answers, strangers, classes)
         truth = truth or (label if predicted else None)
-        given = Predictions(ids, layout.classes, predicted=_named(table.texts(answers), layout))
+        given = Predictions(ids, layout.classes, predicted=_answers(table, answers, layout))
     else:
         columns, scores = found
         said = " ".join([matrix or "", *(name for name, own in by_class.items() if name != own)]).casefold()
@@ -203,6 +203,22 @@ def _with_scores(given: Predictions, scores: NDArray[np.float64], kind: Kind | N
             "or pass --scores logits to take them as they are."
         )
     return replace(given, probabilities=scores) if kind == "probabilities" else replace(given, logits=scores)
+
+
+def _answers(table: Table, column: str, layout: Layout) -> pl.Series:
+    """The predicted classes by name. Where classes are called 1, 2, 3, a number may be a name or a position."""
+    texts, order = table.texts(column), list(layout.classes or ())
+    if (named := _named(texts, layout)).equals(texts) or not set(texts.drop_nulls()) <= set(order):
+        return named
+    if table.path.suffix.lower() in NUMPY:
+        if table.columns[column].dtype == pl.String:
+            return texts
+    elif set(order) == set(map(str, range(len(order)))):  # 0, 1, 10, 2 is only ever given to explain positions
+        return named
+    raise WorkbenchError(
+        f"The numbers in {column!r} of {table.path} could be names or positions among the classes {examples(order)}. "
+        "Write the names and leave out --classes. In a NumPy file, save them as text."
+    )
 
 
 def _named(labels: pl.Series, layout: Layout) -> pl.Series:

@@ -28,11 +28,12 @@ def units(images: pl.DataFrame) -> Integers:
 
 
 def assign(
-    images: pl.DataFrame, remembered: pl.DataFrame, settle_unlabelled: bool = True
+    images: pl.DataFrame, remembered: pl.DataFrame, settle_unlabelled: bool = True, held_out: pl.Series | None = None
 ) -> tuple[pl.DataFrame, pl.DataFrame, list[str]]:
     """Fill `split` and add `unit`.
 
-    `images` has image_hash, split, label and group, and `remembered` has image_hash and split.
+    `images` has image_hash, split, label and group, and `remembered` has image_hash and split. `held_out` marks
+    the rows that were taken from a supplied split for testing, and stay there once the source has test images too.
     Returns the images, the newly assigned (image_hash, split) rows, and notes for the user. The split of an unlabelled
     image is only settled once there is a test split, or a folder that is labelled later could never have one.
     """
@@ -50,6 +51,14 @@ def assign(
         free = split.fill_null("train") == "train"
         notes.append(f"There is no labelled test split, so {TEST_SHARE * 100:.0f} % of each class is held out as one.")
 
+    if held_out is not None:
+        if supplied & {"test", "validation"} and (kept := (held_out & (images["split"] != "test")).sum()):
+            notes.append(
+                f"{kept:,} images that were held out earlier stay in test, since an assigned split never changes. "
+                "To use only the source's splits, add it under another --name, which embeds nothing again."
+            )
+        images = images.with_columns(split=pl.when(held_out).then(pl.lit("test")).otherwise(split))
+
     images = images.join(remembered.rename({"split": "before"}), on="image_hash", how="left", maintain_order="left")
     images = images.with_columns(
         split=pl.when(free).then("before").otherwise(split), new=free & pl.col("before").is_null()
@@ -58,8 +67,8 @@ def assign(
     linked = pl.when(labelled | pl.col("before").is_not_null()).then(split).min().over("unit")
     images = images.with_columns(split.fill_null(linked))
     if not supplied & {"test", "validation"}:
-        held_out = pl.col("unit").is_in(_test_units(images.filter(labelled)))
-        images = images.with_columns(split.fill_null(pl.when(held_out).then(pl.lit("test"))))
+        drawn = pl.col("unit").is_in(_test_units(images.filter(labelled)))
+        images = images.with_columns(split.fill_null(pl.when(drawn).then(pl.lit("test"))))
     images = images.with_columns(split.fill_null("train"))
 
     tested = images.filter(labelled, split="test")

@@ -68,15 +68,17 @@ class Workspace:
         probabilities: ArrayLike | None = None,
         predicted: ArrayLike | None = None,
         train_counts: Mapping[str, int] | Sequence[int] | str | None = None,
+        out_of_fold: bool = False,
         replace: bool = False,
     ) -> str:
         """Store another model's predictions, given as `logits`, `probabilities` or `predicted` class names.
 
-        Rows are matched by `image_ids` and columns by `classes`. Every labelled test image needs a row. Rows for other
-        labelled images become validation predictions, so they must be held out or out of fold. `train_counts` (per
-        class, or "dataset") is what the model was trained on without a remedy, and enables prior correction.
+        Rows are matched by `image_ids` and columns by `classes`. Every labelled test image needs a row. Rows of the
+        validation split become validation predictions, on which choices are made. Those of training images do so only
+        with `out_of_fold`, which says that the model never saw them. `train_counts` (per class, or "dataset") is what
+        the model was trained on without a remedy, and enables prior correction.
         """
-        given = imports.Predictions(image_ids, classes, logits, probabilities, predicted)
+        given = imports.Predictions(image_ids, classes, logits, probabilities, predicted, out_of_fold=out_of_fold)
         stored = imports.add_run(self.store, dataset, given, runs.Naming(name, replace), train_counts)
         self.sync()
         return stored

@@ -101,6 +101,17 @@ def _listing(root: Path, files: list[str], stamps: list[str], others: list[str])
     return Listing(found, in_natural_order(found["label"].drop_nulls().unique()), skipped)
 
 
+def _split_folders(names: set[str]) -> dict[str, str]:
+    """The split of each folder that is called like one, or that differs from another only in a split's name."""
+    by_rest: dict[tuple[str, ...], dict[str, str]] = {}
+    for name in sorted(names):
+        words = re.split(r"([\W_\d]+)", name.casefold())
+        if word := next((word for word in words if word in SPLIT_NAMES), None):
+            by_rest.setdefault(tuple(other for other in words if other != word), {})[name] = SPLIT_NAMES[word]
+    alike = (found for rest, found in by_rest.items() if not rest or len(set(found.values())) > 1)
+    return {name: split for found in alike for name, split in found.items()}
+
+
 def _splits_and_labels(folders: set[tuple[str, ...]]) -> dict[tuple[str, ...], tuple[str | None, str | None]]:
     """The split and the class of each folder that holds images. The class is the first folder below the split."""
 
@@ -114,9 +125,11 @@ def _splits_and_labels(folders: set[tuple[str, ...]]) -> dict[tuple[str, ...], t
     depth = 0
     while len(top := named(depth)) == 1 and has_subfolders(depth, top) and min(top).casefold() not in SPLIT_NAMES:
         depth += 1
-    split_folders = {name for name in top if name.casefold() in SPLIT_NAMES}
+    split_of = _split_folders(top)
+    split_folders = set(split_of)
     # A class called "train" or "test" has other classes beside it. Splits hold class folders of their own.
-    by_split = has_subfolders(depth, split_folders) and (split_folders == top or len(split_folders) > 1)
+    signs = has_subfolders(depth, split_folders), split_folders == top, len(split_folders) > 1
+    by_split = sum(signs) >= 2
     if by_split and (strays := sorted(top - split_folders)):
         raise WorkbenchError(
             f"Beside the split folders {examples(sorted(split_folders))} there are images in {examples(strays)}. "
@@ -149,7 +162,7 @@ def _splits_and_labels(folders: set[tuple[str, ...]]) -> dict[tuple[str, ...], t
         below = () if any(part.casefold() in UNLABELLED for part in folder[:depth]) else folder[depth:]
         split = None
         if below and below[0] in top and by_split:
-            split, below = SPLIT_NAMES[below[0].casefold()], below[1 + (below[0] in wrapped) :]
+            split, below = split_of[below[0]], below[1 + (below[0] in wrapped) :]
         elif below and below[0] in top and inner_splits:
             split = SPLIT_NAMES[below[1].casefold()]
         places[folder] = split, below[0] if below and below[0].casefold() not in UNLABELLED else None

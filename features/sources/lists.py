@@ -41,6 +41,7 @@ def _rows(path: Path, chosen: str | None) -> pl.DataFrame:
     if labels.str.contains(r"^-?\d+\.0$").all():  # how pandas writes integers with gaps
         labels = labels.str.strip_suffix(".0")
 
+    names = [name for name in names if name != of_labels]  # --label-column may name one called "group"
     written = table.filled(of_paths).to_list()
     files = _files(path.parent, written)
     inside = canonical(f"{path.parent}/")

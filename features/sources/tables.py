@@ -104,7 +104,7 @@ def _rows(file: Path, chosen: str | None, notes: list[str]) -> tuple[pl.DataFram
     if label and not chosen and label != "label":
         notes.append(f"The labels are in the column {label!r}. --label-column names another.")
 
-    wanted = {"label": label, "group": matching.heading(schema.names, shared.GROUP_COLUMNS)}
+    wanted = {"label": label, "group": matching.heading([n for n in schema.names if n != label], shared.GROUP_COLUMNS)}
     wanted["split"] = matching.heading(set(plain) - named.keys(), ["split"])
     present = list({name for name in wanted.values() if name})
     columns = table.select(present) if file.suffix == ".arrow" else table.read(present)

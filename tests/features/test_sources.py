@@ -43,6 +43,15 @@ LAYOUTS = {
         "test_tube/1.jpg": (None, "test_tube"),
         "test/1.jpg": (None, "test"),
     },
+    "splits without classes": {"train/cat.1.jpg": ("train", None), "test/1.jpg": ("test", None)},
+    "splits with one more word": {
+        "seg_train/seg_train/cat/1.jpg": ("train", "cat"),
+        "seg_test/cat/1.jpg": ("test", "cat"),
+    },
+    "nested classes with a split's word": {
+        "test_tube/2024/1.jpg": (None, "test_tube"),
+        "toy_train/2024/1.jpg": (None, "toy_train"),
+    },
     "a nested class called train": {"train/steam/1.jpg": (None, "train"), "car/1.jpg": (None, "car")},
     "a class called train in a split": {"train/train/1.jpg": ("train", "train"), "test/car/1.jpg": ("test", "car")},
     "an archive's wrapper": {"all/v2/cat/1.jpg": (None, "cat"), "all/v2/dog/1.jpg": (None, "dog")},
@@ -98,6 +107,13 @@ def test_unclear_and_missing_sources_are_refused(tree, tmp_path):
 def write_list(root, text):
     (root / "list.csv").write_text(text, encoding="utf-8")
     return root / "list.csv"
+
+
+@pytest.mark.parametrize("column", ["group", "set"])
+def test_the_column_chosen_for_labels_is_nothing_else(tree, column):
+    path = write_list(tree("1.jpg", "2.jpg"), f"path,{column}\n1.jpg,cat\n2.jpg,dog\n")
+    rows = sources.locate(str(path), column).listing().entries
+    assert rows.select("label", "group", "split").rows() == [("cat", None, None), ("dog", None, None)]
 
 
 def test_a_list_as_people_type_it(tree):

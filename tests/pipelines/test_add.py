@@ -2,6 +2,7 @@ import shutil
 
 import polars as pl
 import pytest
+from PIL import Image
 
 from features import encoders, reading
 from pipelines.embed import embed
@@ -168,3 +169,57 @@ def test_bad_corrections_change_nothing(ws, cli, root, correct):
     }.items():
         correct(f"image_id,action,label\ncat/0.png,relabel,dog\n{row}\n", fails=cause)
     assert (images(ws), revision(ws)) == (before, 1) and ws.sql("FROM corrections").is_empty()
+
+
+@pytest.mark.parametrize(("first", "later"), [(["train"], "test"), (["train"], "val"), (["train", "val"], "test")])
+def test_a_split_folder_that_comes_later_moves_no_image(ws, cli, image_folder, first, later):
+    cli("add", image_folder({f"{split}/{name}": 10 for split in first for name in ("cat", "dog")}))
+    before = images(ws)
+    assert "stay in test" in cli("add", image_folder({f"{later}/cat": 1})).err
+    assert images(ws) == before | {f"{later}/cat/0.png": ("test", "cat")}
+    cli("add", image_folder({"train/dog": 1}))
+    assert before.items() < images(ws).items() and images(ws)["train/dog/10.png"] == ("train", "dog")
+
+
+def test_images_that_the_user_files_under_a_split_go_there(ws, cli, root, image_folder):
+    cli("add", root)
+    (root / "train").mkdir()
+    for name in ("cat", "dog"):
+        (root / name).rename(root / "train" / name)
+    assert "4 images changed their split" in cli("add", image_folder({"test/cat": 2})).err
+    assert all(image_id.startswith(split) for image_id, (split, _) in images(ws).items())
+
+
+def test_a_file_that_fails_only_when_decoded_stays_skipped_until_it_changes(ws, cli, root, image_folder):
+    Image.open(root / "cat/0.png").save(root / "cat/bad.jpg")
+    whole = (root / "cat/bad.jpg").read_bytes()
+    (root / "cat/bad.jpg").write_bytes(whole.replace(b"\xff\xda\x00\x0c\x03\x01", b"\xff\xda\x00\x0c\x03\x63"))
+    assert "skipped" not in cli("add", root).out
+    embed(ws, "images", encoders.resolve("resnet18"))
+    (root / "dog/0.png").touch()
+    assert "1 skipped" in cli("add", root).out and revision(ws) == 1
+    assert "1 skipped" in cli("add", image_folder({"dog": 1})).out and "cat/bad.jpg" not in images(ws)
+    (root / "cat/bad.jpg").write_bytes(whole)
+    assert "skipped" not in cli("add", root).out and "cat/bad.jpg" in images(ws)
+
+
+def test_corrections_follow_a_class_that_is_renamed(ws, cli, root, correct):
+    cli("add", root)
+    correct("image_id,action,label\ncat/0.png,exclude,\ncat/1.png,relabel,dog\ndog/0.png,relabel,cat\n")
+    (root / "cat").rename(root / "kitten")
+    summary = cli("add", root).out
+    assert "2 classes" in summary and "2 relabelled, 1 excluded" in summary
+    assert [images(ws)[image_id][1] for image_id in ("kitten/1.png", "dog/0.png")] == ["dog", "kitten"]
+
+
+def test_a_newer_label_in_the_source_wins_over_a_correction(ws, cli, root, correct):
+    def add(first):
+        labels = [first, "cat", "dog", "fox"]
+        pl.DataFrame({"path": [f"cat/{n}.png" for n in range(4)], "label": labels}).write_csv(root / "images.csv")
+        return cli("add", root / "images.csv")
+
+    add("cat")
+    correct("image_id,label\ncat/0.png,dog\n")
+    assert "cat/0.png" in add("fox").err
+    assert images(ws)["cat/0.png"][1] == "fox"
+    assert "1 relabelled" in add("cat").out

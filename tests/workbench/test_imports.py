@@ -1,6 +1,7 @@
 import json
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 from scipy.special import softmax
@@ -145,6 +146,37 @@ def test_predictions_for_training_images_choose_nothing_unless_they_are_out_of_f
     assert ws.sql("FROM validation_predictions").is_empty()
     cli("import", "toy", "p.csv", "--name", "r", "--out-of-fold", "--replace")
     assert ws.sql("FROM validation_predictions")["image_id"].to_list() == ["train/0"]
+
+
+def test_add_run_keeps_validation_rows_and_needs_to_be_told_of_out_of_fold_ones(ws, cli, image_folder):
+    cli("add", image_folder({"train/a": 1, "val/a": 1, "test/a": 1}))
+    ids = ["test/a/0.png", "train/a/0.png", "val/a/0.png"]
+    for options, kept in (({}, ids[2:]), ({"out_of_fold": True}, ids[1:])):
+        ws.add_run("r", "images", image_ids=ids, predicted=["a"] * 3, replace=True, **options)
+        assert sorted(ws.sql("FROM validation_predictions")["image_id"]) == kept
+
+
+def test_numeric_class_names_are_never_taken_for_positions(ws, cli):
+    add_dataset(ws, "grades", train=(2, 2, 2), test=(1, 1, 1), classes=["1", "2", "3"])
+    query = "SELECT predicted FROM predictions ORDER BY image_id"
+    np.savez("names.npz", image_ids=IDS[:3], classes=["1", "2", "3"], predicted=["1", "2", "2"])
+    np.savez("either.npz", image_ids=IDS[:3], classes=[1, 2, 3], predicted=[1, 2, 2])
+    np.savez("positions.npz", image_ids=IDS[:3], classes=[1, 2, 3], predicted=[0, 1, 1])
+    for file in ("names.npz", "positions.npz"):
+        cli("import", "grades", file, "--name", "r", "--replace")
+        assert ws.sql(query)["predicted"].to_list() == ["1", "2", "2"]
+    cli("import", "grades", "either.npz", "--name", "other", fails="names or positions")
+    pl.DataFrame({"image_id": IDS[:3], "predicted": [1, 2, 2]}).write_csv("p.csv")
+    cli("import", "grades", "p.csv", "--name", "other", "--classes", "dataset", fails="names or positions")
+
+
+def test_pandas_objects_are_matched_by_their_names(ws):
+    scores = pd.DataFrame(LOGITS, columns=CLASSES)
+    counts = pd.Series(["007"] * 3 + ["café"] * 2 + ["NA"]).value_counts()
+    ws.add_run("r", "toy", image_ids=IDS, classes=CLASSES, logits=scores, train_counts=counts)
+    assert ws.sql("FROM run_classes ORDER BY position")["train_count"].to_list() == [1, 2, 3]
+    with pytest.raises(WorkbenchError, match="another order"):
+        ws.add_run("other", "toy", image_ids=IDS, classes=CLASSES, logits=scores[CLASSES[::-1]])
 
 
 def test_add_run_matches_by_name_too(ws):
