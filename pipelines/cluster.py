@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 from unittest.mock import patch
 from urllib.parse import urlsplit
@@ -43,17 +44,12 @@ def connect(address: str | None) -> Iterator[Workers]:
     if address is None:
         yield HERE
         return
-    os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
-    quiet = {"logging_level": logging.ERROR, "log_to_driver": False}
-    if address == "local":
-        with private_head():
-            _ray().init("local", include_dashboard=False, **quiet)
-    else:
-        _join(address, quiet)
-    ray = _ray()
+    cluster = Cluster(address)
     try:
-        yield Cluster(ray)
-    except ray.exceptions.RayError as error:
+        yield cluster
+    except Exception as error:
+        if "ray" not in vars(cluster) or not isinstance(error, cluster.ray.exceptions.RayError):
+            raise
         if isinstance(cause := getattr(error, "cause", None), WorkbenchError):
             raise cause from None
         raise WorkbenchError(
@@ -61,19 +57,34 @@ def connect(address: str | None) -> Iterator[Workers]:
             "Every node needs the same version of feature-workbench."
         ) from error
     finally:
-        ray.shutdown()
+        if "ray" in vars(cluster):
+            cluster.ray.shutdown()
 
 
 class Cluster:
-    """Workers on Ray, which places the tasks, and retries lost ones."""
+    """Workers on Ray, which places the tasks and retries lost ones. It connects once there is work."""
 
-    def __init__(self, ray: Any) -> None:
-        self.ray = ray
-        resources = ray.cluster_resources()
-        self.kind = "GPU" if resources.get("GPU") else "CPU"
-        self.cores = int(resources.get("CPU", 1))
+    def __init__(self, address: str) -> None:
+        self.address = address
+
+    @cached_property
+    def ray(self) -> Any:
+        os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+        quiet = {"logging_level": logging.ERROR, "log_to_driver": False}
+        if self.address == "local":
+            with private_head():
+                _ray().init("local", include_dashboard=False, **quiet)
+        else:
+            _join(self.address, quiet)
+        return _ray()
+
+    @cached_property
+    def kind(self) -> str:
+        return "GPU" if self.ray.cluster_resources().get("GPU") else "CPU"
+
+    def compute(self, function: Callable[..., Any]) -> Any:
         # Ray's default ends a GPU worker after each task, which would load the model every time.
-        self.compute = ray.remote(num_cpus=1, num_gpus=int(self.kind == "GPU"), max_calls=0)
+        return self.ray.remote(num_cpus=1, num_gpus=int(self.kind == "GPU"), max_calls=0)(function)
 
     def extract(self, encoder: Encoder, images: pl.DataFrame, views: tuple[bool, ...]) -> Iterator[Extracted]:
         """The driver reads the files and sends their bytes, so nodes need no shared disk."""
@@ -90,9 +101,10 @@ class Cluster:
     def _in_order(self, tasks: Iterable[Any]) -> Iterator[Any]:
         """Results in order, with enough tasks under way to keep every core busy and no more."""
         pending: deque[Any] = deque()
+        cores = self.ray.cluster_resources().get("CPU", 1)
         for task in tasks:
             pending.append(task)
-            if len(pending) > 2 * self.cores:
+            if len(pending) > 2 * cores:
                 yield self.ray.get(pending.popleft())
         while pending:
             yield self.ray.get(pending.popleft())

@@ -44,6 +44,12 @@ def embed(
     return embed_images(workspace, dataset, encoder, images, views_of(mirror=mirror), workers)
 
 
+def require_same_weights(reader: Reader, encoder: Encoder) -> None:
+    """A local file can change under its name, so it is checked even when there is nothing to embed."""
+    if encoder.weights.repository is None:
+        vectors.check_identity(reader, encoder.identity())
+
+
 def embed_selected(
     workspace: Workspace,
     dataset: str,
@@ -71,14 +77,12 @@ def embed_images(
     store = workspace.store
     with store.read() as reader:
         lacking = {view: vectors.lacking(reader, encoder.name, images, mirrored=view) for view in views}
-    total = sum(map(len, lacking.values()))
-    if not total and encoder.weights.repository:  # a local file may have changed under its name
+        require_same_weights(reader, encoder)
+    if not (total := sum(map(len, lacking.values()))):
         return 0
     identity = encoder.identity()
     with store.read() as reader:
         vectors.check_identity(reader, identity)
-    if not total:
-        return 0
     store.require_writable()
 
     unavailable: dict[str, str] = {}

@@ -3,12 +3,13 @@
 import logging
 import time
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 
 import numpy as np
 import polars as pl
 
 from pipelines import prompts as prompt_jobs
-from pipelines.embed import Views, embed_selected
+from pipelines.embed import Views, embed_selected, require_same_weights
 from pipelines.head_requests import Request
 from workbench import Workspace, datasets, diagnosis, remedies, runs, validation, vectors
 from workbench.arrays import Floats
@@ -64,6 +65,7 @@ def fit(
     if request.reads_text and request.prompts is None:
         request = replace(request, prompts=prompt_jobs.named(workspace, dataset.name))
     with workspace.store.read() as reader:
+        require_same_weights(reader, request.encoder)
         name = runs.existing(reader, request.plan(dataset), naming)
     if name is None:
         workspace.store.require_writable()
@@ -98,17 +100,17 @@ def _train(workspace: Workspace, request: Request) -> runs.Result:
     embed_selected(workspace, request.dataset, request.encoder, needs)
     with workspace.store.read() as reader:
         material = load_material(reader, request, subset(reader))
-    from workbench.devices import best_device
+    from workbench.devices import wherever_it_fits
     from workbench.heads import gda, linear, prompt
 
     started = time.perf_counter()
     data, remedy = material.examples(request), remedies.named(request.remedy)
     if request.head == "linear":
-        [fitted] = linear.fit(data, [remedy], request.c, best_device())
+        [fitted] = wherever_it_fits(partial(linear.fit, data, [remedy], request.c))
     elif request.head == "prompt":
-        fitted = prompt.fit(data, text, remedy, prompt.Recipe(), request.seed, best_device())
+        fitted = wherever_it_fits(partial(prompt.fit, data, text, remedy, prompt.Recipe(), request.seed))
     else:
-        fitted = gda.fit(data, text, remedy, best_device())
+        fitted = wherever_it_fits(partial(gda.fit, data, text, remedy))
     dataset = material.pool.dataset
     if unseen := [name for name, share in zip(dataset.classes, fitted.prior, strict=True) if not share]:
         log.warning(

@@ -60,7 +60,7 @@ class Request:
             self.imbalance != imbalance.NONE or self.remedy not in ("none", remedies.DEFAULT) or self.mirror == "train"
         )
         for misplaced, message in (
-            (self.seed < 0, "--seed can't be negative."),
+            (not 0 <= self.seed < 2**62, "--seed must be at least 0 and under 2**62."),
             (
                 self.head == "zeroshot" and trains,
                 "zeroshot doesn't train: leave out --imbalance, --remedy and --mirror train.",

@@ -11,7 +11,7 @@ from pipelines import add, prompts, sweep
 from pipelines.embed import embed
 from pipelines.fit import fit
 from pipelines.head_requests import Request
-from workbench import Workspace, datasets, imbalance, validation
+from workbench import WorkbenchError, Workspace, datasets, imbalance, validation
 from workbench.datasets import Dataset
 
 log = logging.getLogger("workbench")
@@ -48,13 +48,18 @@ def run(workspace: Workspace, dataset: Dataset, encoders: Sequence[Encoder]) -> 
     counts = pool.counts[pool.counts > 0]
     lopsided = counts.max() >= LOPSIDED_FROM * counts.min()
 
+    readers = [encoder for encoder in encoders if encoder.has_text]
+    try:
+        prompts.named(workspace, name)
+    except WorkbenchError as error:
+        log.warning(f"{error} Zero-shot and prompt heads are left out until `workbench fit` is given one.")
+        readers = []
     zero_shot = {
         encoder: [
             Request(name, "zeroshot", encoder, prompts.named(workspace, name, templates))
             for templates in ("bare", "photo", "clip7")
         ]
-        for encoder in encoders
-        if encoder.has_text
+        for encoder in readers
     }
     for requests in zero_shot.values():
         names = [fit(workspace, request, test_only=True) for request in requests]
@@ -63,7 +68,7 @@ def run(workspace: Workspace, dataset: Dataset, encoders: Sequence[Encoder]) -> 
     for encoder in encoders:
         embed(workspace, name, encoder)
         fit(workspace, Request(name, "linear", encoder))
-        if encoder.has_text:
+        if encoder in readers:
             for request in (*zero_shot[encoder], Request(name, "prompt", encoder)):
                 fit(workspace, request)
             prompts.analyse(workspace, name, encoder, prompts.named(workspace, name))

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import product
 
 import numpy as np
@@ -10,7 +11,7 @@ import polars as pl
 
 from features.encoders import Encoder
 from pipelines import progress
-from pipelines.embed import Views, embed_selected
+from pipelines.embed import Views, embed_selected, require_same_weights
 from pipelines.fit import Material, load_material
 from pipelines.head_requests import Request
 from pipelines.workers import HERE, Workers
@@ -34,7 +35,7 @@ class Group:
 
 
 def fit_group(material: Material, group: Group) -> list[runs.Result]:
-    from workbench.devices import best_device
+    from workbench.devices import wherever_it_fits
     from workbench.heads import linear
 
     started, first = time.perf_counter(), group.requests[0]
@@ -46,7 +47,7 @@ def fit_group(material: Material, group: Group) -> list[runs.Result]:
     data = material.examples(first)
     if first.c is not None:  # nothing is chosen, so nothing needs validating
         data = replace(data, folds=np.full_like(data.folds, validation.ALWAYS_TRAINS))
-    heads = linear.fit(data, [remedies.named(request.remedy) for request in group.requests], first.c, best_device())
+    heads = wherever_it_fits(partial(linear.fit, data, [remedies.named(r.remedy) for r in group.requests], first.c))
     seconds = (time.perf_counter() - started) / len(heads)
 
     def slim(scored: runs.Scored) -> runs.Scored:
@@ -80,6 +81,8 @@ def sweep(
     limits.check(size, limits.SWEEP_CELLS, "sweep cells", "Use fewer repeats, or split the sweep.")
     with workspace.store.read() as reader:
         known = datasets.get(reader, dataset)
+        for encoder in encoders:
+            require_same_weights(reader, encoder)
         done = set(reader.column("SELECT settings_hash FROM runs WHERE kind = 'sweep' AND dataset = ?", [dataset]))
     to_do: dict[Encoder, list[list[Request]]] = {}
     for encoder, spec, seed in product(encoders, imbalances, range(repeats)):

@@ -12,6 +12,7 @@ import polars as pl
 from duckdb import DuckDBPyConnection
 
 from workbench import schema
+from workbench.errors import WorkbenchError
 
 Parameters = Sequence[Any] | Mapping[str, Any]
 
@@ -32,8 +33,9 @@ def connect(scratch: Path, *, writing: bool) -> DuckDBPyConnection:
 
 
 def attach(connection: DuckDBPyConnection, path: Path, name: str, *, writing: bool) -> None:
-    """Attach a file and make it the one in use. What is written stays readable by DuckDB 1.x."""
-    options = f"STORAGE_VERSION 'v1.0.0', ROW_GROUP_SIZE {ROW_GROUP_SIZE}" if writing else "READ_ONLY"
+    """Attach a file and make it the one in use. A new one gets the storage of DuckDB 1.x, and keeps it."""
+    options = f"ROW_GROUP_SIZE {ROW_GROUP_SIZE}" if writing else "READ_ONLY"
+    options += ", STORAGE_VERSION 'v1.0.0'" * (writing and not path.exists())
     connection.execute(f"ATTACH {schema.literal(path)} AS {name} (TYPE duckdb, {options}); USE {name}")
 
 
@@ -80,6 +82,8 @@ def is_damage(error: duckdb.Error) -> bool:
 def frame(connection: DuckDBPyConnection, query: str, parameters: Parameters = ()) -> pl.DataFrame:
     """A query's whole result. Types that Polars lacks come back as text, and sums of integers as integers."""
     relation = connection.sql(query, params=parameters or None)
+    if relation is None:
+        raise WorkbenchError("The statement gives no rows. Write a query, such as: FROM leaderboard")
     kinds = [str(kind) for kind in relation.types]
     if any(map(_NOT_IN_POLARS.search, kinds)):
         casts = (f"#{i + 1}" + "::VARCHAR" * bool(_NOT_IN_POLARS.search(kind)) for i, kind in enumerate(kinds))

@@ -1,19 +1,39 @@
 """Which device computes, and in which precision."""
 
+import logging
 import os
+import re
+from collections.abc import Callable
 from functools import cache
+from typing import TypeVar
 
 import torch
 from torch import Tensor
+
+from workbench.errors import unknown
+
+T = TypeVar("T")
 
 
 def best_device() -> torch.device:
     """CUDA, then Apple MPS, then the CPU, unless WORKBENCH_DEVICE names one."""
     if named := os.environ.get("WORKBENCH_DEVICE"):
+        usable = {"cpu": True, "cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available()}
+        if not (re.fullmatch(r"[a-z]+(:\d+)?", named) and usable.get(named.partition(":")[0])):
+            raise unknown("WORKBENCH_DEVICE on this machine", named, filter(usable.get, usable))
         return torch.device(named)
     if torch.cuda.is_available():
         return torch.device("cuda")
     return torch.device("mps" if torch.backends.mps.is_available() else "cpu")
+
+
+def wherever_it_fits(work: Callable[[torch.device], T]) -> T:
+    """Do work that holds all its vectors at once on the best device or, if they don't fit there, on the CPU."""
+    try:
+        return work(best_device())
+    except torch.OutOfMemoryError:
+        logging.getLogger("workbench").info("The GPU ran out of memory. Going on with the CPU.")
+    return work(torch.device("cpu"))
 
 
 def fast_dtype(device: torch.device) -> torch.dtype:

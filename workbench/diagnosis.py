@@ -2,6 +2,7 @@
 
 import shlex
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -62,6 +63,7 @@ def diagnose(store: Store, name: str) -> bool:
             _causes(run, row, overall, curves.get(row["class"])) if row["weak"] else [(None, None)]
         )
     ]
+    rows += _unvalidated(run, set(evidence["class"])) if split == "validation" else []
     found = pl.DataFrame(rows, infer_schema_length=None).with_columns(split=pl.lit(split))
     with store.write() as transaction:
         # Another command may have renamed or removed the run meanwhile.
@@ -69,6 +71,22 @@ def diagnose(store: Store, name: str) -> bool:
             transaction.replace("class_diagnoses", found, run=current, run_id=run.run_id)
             transaction.replace("learning_curves", points, run=current, run_id=run.run_id)
     return True
+
+
+def _unvalidated(run: Run, validated: set[str]) -> list[dict[str, Any]]:
+    """Classes with too few images to hold one out. Their count is all the evidence that there is."""
+    counts = {} if run.train_counts is None else dict(zip(run.classes, run.train_counts.tolist(), strict=True))
+    return [
+        {
+            "class": name,
+            "support": 0,
+            "cause": "few images",
+            "explanation": f"{name} has {count} training image{'s' * (count != 1)}, too few to learn it from or to "
+            "validate it on. Label more of these.",
+        }
+        for name, count in counts.items()
+        if name not in validated and count < validation.FOLDS
+    ]
 
 
 def _evidence(reader: Reader, run: Run, split: str) -> tuple[pl.DataFrame, dict[str, Any]]:
@@ -102,10 +120,10 @@ def _examples(reader: Reader, run: Run) -> Examples | None:
 
 def _curves(run: Run, examples: Examples, weak: list[str]) -> tuple[dict[str, _Curve], pl.DataFrame]:
     from workbench import learning_curves
-    from workbench.devices import best_device
+    from workbench.devices import wherever_it_fits
 
     positions = np.array([run.classes.index(name) for name in weak])
-    points = learning_curves.measure(examples, positions, run.config.get("C"), best_device())
+    points = wherever_it_fits(partial(learning_curves.measure, examples, positions, run.config.get("C")))
     labels = examples.labels[examples.held_out]
     curves, rows = {}, []
     for name, position in zip(weak, positions, strict=True):

@@ -29,11 +29,12 @@ def read_target(text: str, classes: list[str]) -> Target:
 
 
 def prior_of(run: Run) -> Floats:
+    """The run's prior, with 0 for a class without training images, which no correction boosts."""
     if run.prior is None:
         raise WorkbenchError(
             f"Run {run.name!r} has no training counts, so its prior is unknown. Import it again with --train-counts."
         )
-    return run.prior
+    return run.prior if run.train_counts is None else np.where(run.train_counts > 0, run.prior, 0)
 
 
 def shift(run: Run, target: Target, logits: Floats, strength: float = 1.0) -> Floats:
@@ -130,11 +131,16 @@ def save_correction(
         prior = prior_of(run)
         test, held_out = (stored_logits(reader, run, split) for split in ("test", "validation"))
         set_by = "hand"
+        if strength is None and run.config.get("correction", {}).get("toward") == target:
+            raise WorkbenchError(f"Run {name!r} is already corrected toward {target}. Pass --strength to go further.")
         if strength is None:
             preferred = preferred_strength(reader, run) if target == "uniform" else None
             strength, set_by = (1.0, "default") if preferred is None else (preferred, "validation")
     assert test is not None and test.logits is not None
     amounts = shift(run, target, test.logits, strength)
+    if strength == 0:
+        chosen = "Validation prefers a strength of 0, which" if set_by == "validation" else "A strength of 0"
+        raise WorkbenchError(f"{chosen} leaves {name!r} as it is, so there is nothing to store.")
     if amounts.max() < 1e-9:
         raise WorkbenchError(f"Run {name!r} already assumes these class shares, so there is nothing to correct.")
 
@@ -158,7 +164,7 @@ def save_correction(
     kind = "head" if run.kind == "sweep" else run.kind
     plan = runs.Plan(
         f"{name}/{correction['toward']}-{correction['strength']:g}", run.dataset, run.revision, kind, run.model,
-        run.encoder, run.imbalance, "post-hoc" if run.remedy in (None, "none") else run.remedy, run.seed, settings,
+        run.encoder, run.imbalance, "post-hoc", run.seed, settings,
     )  # fmt: skip
     mass = prior * np.exp(amounts - amounts.max())
     result = runs.Result(

@@ -2,7 +2,6 @@
 
 import logging
 import re
-from collections.abc import Iterable
 from contextlib import closing, suppress
 
 import duckdb
@@ -10,15 +9,19 @@ import filelock
 from duckdb import DuckDBPyConnection
 
 from workbench import database, runs, schema
-from workbench.errors import WorkbenchError
+from workbench.errors import WorkbenchError, examples
 from workbench.store import Reader, Store, check_format
 
 log = logging.getLogger("workbench")
 
+# A table is ours while it has our mark and the columns of its twin in the record.
 _OBJECTS = """
     SELECT lower(name) AS name, bool_and(coalesce(starts_with(comment, $mark), false)) AS ours
     FROM (
-        SELECT database_name, schema_name, table_name AS name, comment FROM duckdb_tables()
+        SELECT t.database_name, t.schema_name, t.table_name AS name,
+            CASE WHEN t.sql = coalesce(twin.sql, t.sql) THEN t.comment END AS comment
+        FROM duckdb_tables() AS t
+        LEFT JOIN duckdb_tables() AS twin ON twin.table_name = t.table_name AND twin.database_name <> 'replica'
         UNION ALL SELECT database_name, schema_name, view_name, comment FROM duckdb_views()
         UNION ALL SELECT database_name, schema_name, function_name, comment FROM duckdb_functions()
     )
@@ -39,7 +42,7 @@ _CHANGED_PARTS = """
 def sync(store: Store, *, verify: bool = False) -> str | None:
     """Bring the replica up to date in one transaction. Returns None, or why it had to stay behind.
 
-    Only what changed is read, unless `verify` asks to look for damage everywhere.
+    Only what changed is read, unless `verify` asks to look for damage and edits everywhere.
     """
     store.require_writable()
     with filelock.FileLock(store.folder / "replica.lock"), store.read() as reader:
@@ -71,6 +74,12 @@ def restore(store: Store) -> None:
                 database.attach(connection, store.replica, "replica", writing=False)
                 check_format(connection, store.root)
                 ours = _objects(Reader(connection))
+                filled = Reader(connection).column("SELECT DISTINCT table_name FROM workbench_parts")
+                if lost := [table for table in filled if not ours.get(table)]:
+                    raise WorkbenchError(
+                        f"In {store.replica}, {examples(lost)} was dropped, replaced or given other columns. Undo that "
+                        "or, to restore without those rows, delete that table_name from workbench_parts there."
+                    )
                 for table in ("workbench_parts", *schema.tables()):
                     if ours.get(table):
                         connection.execute(f"INSERT INTO draft.{table} BY NAME FROM replica.{table}")
@@ -100,9 +109,11 @@ def _update(store: Store, reader: Reader, workspace_id: str, *, verify: bool = F
         connection.begin()
         tables = _install_missing(reader, objects)
         _copy_changes(reader, tables)
+        for table in sorted(tables) if verify else ():
+            if _checksum(connection, f"replica.{table}") != _checksum(connection, f"record.{table}"):
+                log.warning(f"The replica's {table} was edited, and is copied again.")
+                connection.execute(f"DELETE FROM replica.{table}; INSERT INTO replica.{table} FROM record.{table}")
         connection.commit()
-        if verify:
-            _read_all(connection, tables)
     except duckdb.Error as error:
         # Damage to the record looks the same from here, and then the replica is the one good copy.
         if database.is_damage(error) and _is_whole(store):
@@ -159,7 +170,8 @@ def _is_whole(store: Store) -> bool:
         try:
             database.attach(connection, store.record, "record", writing=False)
             check_format(connection, store.root)
-            _read_all(connection, Reader(connection).column("SELECT table_name FROM duckdb_tables()"))
+            for table in Reader(connection).column("SELECT table_name FROM duckdb_tables()"):
+                _checksum(connection, table)
         except duckdb.Error as error:
             if database.is_damage(error):
                 return False
@@ -167,10 +179,9 @@ def _is_whole(store: Store) -> bool:
     return True
 
 
-def _read_all(connection: DuckDBPyConnection, tables: Iterable[str]) -> None:
-    """DuckDB checks each block's checksum as it reads it."""
-    for table in tables:
-        connection.execute(f"SELECT bit_xor(hash(COLUMNS(*))) FROM {table}").fetchall()
+def _checksum(connection: DuckDBPyConnection, table: str) -> object:
+    """Reads every block, and DuckDB checks each for damage as it does."""
+    return connection.execute(f"SELECT count(*), sum(hash(*COLUMNS(*))) FROM {table}").fetchall()
 
 
 def _detach(connection: DuckDBPyConnection) -> None:

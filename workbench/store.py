@@ -109,7 +109,7 @@ class Store:
     def prepare(self, *, create: bool) -> None:
         """Check that the record can be used, after creating it if asked to, and give it today's views and macros."""
         # A replica without a record means a lost record, which an empty one must not paper over.
-        if not self.replica.exists() and not self.record.exists():
+        if not self.record.exists() and not self._has_replica():
             if not create:
                 raise WorkbenchError(
                     f"There is no workspace at {self.root}. Make one with `workbench features`, "
@@ -193,6 +193,15 @@ class Store:
                         "If the disk is full, free some space and run the command again."
                     ) from error
                 raise
+
+    def _has_replica(self) -> bool:
+        """False also for a database of the user's own, such as the empty one that a shell makes of a new path."""
+        if not self.replica.exists():
+            return False
+        with suppress(duckdb.Error), closing(database.connect(self.scratch, writing=False)) as connection:
+            database.attach(connection, self.replica, "replica", writing=False)
+            return bool(Reader(connection).column("FROM duckdb_tables() WHERE table_name = 'workbench_format'"))
+        return True
 
     def _damaged(self, state: str) -> WorkbenchError:
         return WorkbenchError(

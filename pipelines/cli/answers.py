@@ -139,7 +139,7 @@ def _errors(ws: Workspace, run: runs.Run) -> None:
 def _diagnosis(ws: Workspace, run: str) -> None:
     if ws.store.writable and diagnosis.diagnose(ws.store, run):
         ws.sync()
-    found = ws.sql("FROM class_diagnoses WHERE run = ? ORDER BY recall, class", [run])
+    found = ws.sql("FROM class_diagnoses WHERE run = ? ORDER BY recall NULLS FIRST, class", [run])
     if found.is_empty():
         return
     weak = found.drop_nulls("cause")

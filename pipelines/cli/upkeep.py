@@ -42,7 +42,7 @@ def restore(workspace: WorkspaceOption = None) -> None:
     """Rebuild a damaged or lost record from workbench.duckdb."""
     replica.restore(Store(locate(workspace)))
     [count] = workbench.open(workspace).sql("SELECT count(*) FROM runs").row(0)
-    output.say(f"The record is restored, with {count:,} runs. A damaged one is kept beside it.")
+    output.say(f"The record is restored, with {count:,} runs, as workbench.duckdb held them.")
 
 
 @app.command()

@@ -147,6 +147,7 @@ def test_local_weights_load_strictly_and_never_mix(ws, cli, image_folder, tmp_pa
     assert cosine(mine, built_in) > 0.99
     save_file({name: tensor * 2 for name, tensor in weights.items()}, local)
     cli("embed", "images", "--encoder", f"timm:resnet18/{local}", fails="other weights")
+    cli("fit", "images", "--encoder", f"timm:resnet18/{local}", fails="other weights")
 
 
 def test_the_tuned_path_refuses_weights_of_another_shape(tmp_path):

@@ -102,7 +102,7 @@ def test_a_kill_loses_nothing_published_and_the_command_then_completes(filled, c
         process.communicate()
         killed += process.returncode == -signal.SIGKILL
         assert_whole(filled)
-    assert killed
+    assert killed >= 2
     if job == "rm" and "big" not in filled.sql("FROM datasets")["dataset"]:
         command = ("sync",)
     finish(start(*command))
@@ -168,10 +168,14 @@ def test_two_writers_a_dashboard_and_a_shell_at_once(filled, cli):
 
 def test_a_slow_console_query_only_delays_a_writer(filled):
     with ThreadPoolExecutor() as threads:
-        slow = threads.submit(console.run, filled.store, "SELECT sum(hash(i)) FROM range(1e13::BIGINT) t(i)", seconds=2)
-        finish(start("rm", "run", "published", "--yes"))
-        with pytest.raises(WorkbenchError, match="stopped after"):
-            slow.result()
+        slow = threads.submit(console.run, filled.store, "SELECT sum(hash(i)) FROM range(1e13::BIGINT) t(i)", seconds=4)
+        impatient = "import workbench.store as s, pipelines.cli as c; s.PATIENCE_SECONDS = 0.05; c.main()"
+        writer = subprocess.run(
+            [sys.executable, "-c", impatient, "rm", "run", "published", "--yes"], capture_output=True
+        )
+    assert (writer.returncode, b"Waiting for another command" in writer.stderr) == (0, True)
+    with pytest.raises(WorkbenchError, match="stopped after"):
+        slow.result()
     assert filled.sql("FROM runs").is_empty()
 
 

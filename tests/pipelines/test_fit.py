@@ -2,10 +2,12 @@ import json
 
 import numpy as np
 import pytest
+import torch
 
 from tests.processes import contents
 from tests.synthetic import add_dataset, add_vectors, blobs
-from workbench import vectors
+from workbench import devices, vectors
+from workbench.heads import linear
 
 FIT = ("fit", "toy", "--encoder", "resnet18")
 SWEEP = ("sweep", "toy", "--encoder", "resnet18", "--format", "json")
@@ -46,6 +48,19 @@ def test_test_labels_choose_nothing(ws, cli, head):
     first, second = (ws.sql("FROM predictions_of(?) ORDER BY image_id", [name]) for name in ("true", "shuffled"))
     assert first["logits"].equals(second["logits"])
     assert not first["label"].equals(second["label"])
+
+
+def test_a_head_that_does_not_fit_the_gpu_is_fitted_on_the_cpu(ws, cli, monkeypatch):
+    def cramped(*arguments, fit=linear.fit):
+        if arguments[-1].type != "cpu":
+            raise torch.OutOfMemoryError
+        return fit(*arguments)
+
+    add_dataset(ws, noise=0.1)
+    monkeypatch.setattr(devices, "best_device", lambda: torch.device("meta"))
+    monkeypatch.setattr(linear, "fit", cramped)
+    assert "Going on with the CPU" in cli(*FIT).err
+    assert ws.sql("SELECT accuracy FROM leaderboard").item() == 1
 
 
 def test_imbalance_thins_validation_too(ws, cli):

@@ -22,7 +22,7 @@ def test_the_prior(ws, cli, seed):
 
 @pytest.mark.parametrize("seed", range(2))
 def test_too_few_images(ws, cli, seed):
-    found = causes(ws, cli, train=[300] * 7 + [30], centres=np.eye(8, 600), noise=0.2, seed=seed)
+    found = causes(ws, cli, train=[300] * 7 + [24], centres=np.eye(8, 600), noise=0.21, seed=seed)
     assert found == {("class7", "few images")}
     curve = ws.sql("SELECT avg(recall) FROM learning_curves GROUP BY fraction ORDER BY fraction").to_series()
     assert curve.is_sorted()
@@ -47,6 +47,13 @@ def test_several_causes(ws, cli):
 def test_no_weak_class(ws, cli):
     assert causes(ws, cli, train=[300, 100, 30], noise=0.1) == set()
     assert "no class is weak" in cli("report", "r").out
+
+
+def test_classes_too_small_to_validate_are_named_and_flatter_no_score(ws, cli):
+    add_dataset(ws, train=[100, 100, 100, 0], noise=0.1)
+    cli("fit", "toy", "--encoder", "resnet18", "--imbalance", "keep:class2=0.01")
+    assert ws.sql("SELECT class, cause FROM diagnoses").rows() == [("class2", "few images"), ("class3", "few images")]
+    assert ws.sql("SELECT validation_balanced_accuracy FROM leaderboard").item() is None
 
 
 def test_too_little_data_to_tell(ws, cli):

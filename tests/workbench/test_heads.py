@@ -11,8 +11,9 @@ from sklearn.utils.estimator_checks import check_estimator
 
 from tests.synthetic import blobs
 from workbench import remedies
-from workbench.heads import GDA, LinearProbe, PromptHead, ZeroShot
-from workbench.heads.matrix import unit
+from workbench.devices import best_device
+from workbench.heads import GDA, LinearProbe, PromptHead, ZeroShot, linear
+from workbench.heads.matrix import Examples, unit
 
 CENTRES = np.eye(4, 24)
 
@@ -40,6 +41,18 @@ def test_balanced_softmax_minimises_its_own_loss():
     residual = np.exp(log_softmax(head.decision_function(x) + np.log([300, 60, 10]), axis=1)) - np.eye(3)[y]
     assert abs(residual.T @ x + head.coef_ / 10).max() < 0.05
     assert abs(residual.sum(axis=0)).max() < 0.1
+
+
+@pytest.mark.parametrize("c", [10, 1e5])
+def test_held_out_labels_leave_no_trace_in_their_folds_head(c):
+    x, y = blobs((10, 10, 10), np.eye(3, 64), 0.5, seed=0)
+    folds = np.arange(30) % 5
+    logits = [
+        linear.fit(Examples(x[None], labels, folds, 3), [remedies.named("none")], c, best_device())[0].validation_logits
+        for labels in (y, np.where(folds == 0, (y + 1) % 3, y))
+    ]
+    np.testing.assert_allclose(logits[0][folds == 0], logits[1][folds == 0], atol=0.05)
+    assert abs(logits[0] - logits[1]).max() > 0.3
 
 
 def test_the_penalty_follows_the_data():

@@ -72,4 +72,5 @@ def test_validation_chooses_the_strength_and_the_correction_helps(ws, cli):
     correction = json.loads(ws.sql("FROM runs WHERE run = 'fixed'")["config"][0])["correction"]
     assert correction["set_by"] == "validation"
     assert 0.5 <= correction["strength"] <= 1.6
+    cli("correct", "fixed", fails="already corrected")
     assert cli("compare", "plain", "fixed", "--format", "json").rows[0]["balanced_difference_low"] > 0

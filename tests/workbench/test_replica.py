@@ -67,6 +67,23 @@ def test_the_users_objects_are_never_touched(filled, caplog):
     assert contents(filled.store.replica) == contents(filled.store.record)
 
 
+def test_sync_undoes_edits_and_an_altered_table_becomes_the_users(filled, cli):
+    in_replica(filled, "UPDATE confusion SET predicted = label; DELETE FROM embeddings")
+    assert "confusion was edited" in cli("sync").err
+    assert contents(filled.store.replica) == contents(filled.store.record)
+    in_replica(filled, "ALTER TABLE predictions ADD COLUMN note VARCHAR DEFAULT 'mine'")
+    add_random_run(filled, "b")
+    assert in_replica(filled, "SELECT DISTINCT run, note FROM predictions") == [("a", "mine")]
+    filled.store.record.unlink()
+    cli("restore", fails="'predictions' was dropped, replaced or given other columns")
+
+
+def test_a_database_that_a_shell_made_first_is_set_aside(cli, tmp_path):
+    (tmp_path / "workspace").mkdir()
+    duckdb.connect(tmp_path / "workspace/workbench.duckdb").close()
+    assert "does not belong to this workspace" in cli("add", "digits", "--limit", 20).err
+
+
 def test_every_statement_in_the_sql_files_is_a_definition():
     text = "".join(file.read_text() for file in Path(schema.__file__).with_name("sql").glob("*.sql"))
     assert len({d.name for d in schema.definitions()}) == text.count("\nCREATE ")

@@ -3,7 +3,7 @@
 Each head minimises  Σᵢ weightᵢ · cross-entropy(W·xᵢ + b, yᵢ) + penalty · ‖W‖² / 2.
 
 Heads differ in their weights and penalty, and share each pass over the vectors. A class's Hessian is close to
-curvature × covariance + penalty around that class's centre, so in the covariance's eigenbasis it can be
+curvature × covariance + penalty around the vectors' mean, so in the covariance's eigenbasis it can be
 inverted element by element. That makes L-BFGS converge in tens of iterations rather than hundreds.
 """
 
@@ -23,8 +23,6 @@ COVARIANCE_ROWS = 8192  # a preconditioner needs no more
 STACKED_CLASSES = 1024  # heads × classes in one pass: more gains no speed and costs memory
 CPU_BLOCK, GPU_BLOCK = 2**19, 2**26  # logits computed at a time
 CPU_ROWS = 2048  # at most, so that the gradient finds the vectors still in cache
-# Curvature comes from the images near a class's boundary, which lie between the overall mean and the class's own.
-TOWARD_CLASS_MEAN = 0.25
 LEAST_CURVATURE = 0.05  # of the mean over classes. It keeps the steps of a well-separated class in bounds
 
 
@@ -44,14 +42,12 @@ class Solver:
             self.span = torch.linalg.qr(x.T.cpu()).Q.to(device)
             x = x @ self.span
         self.x = x
-        counts = torch.bincount(self.labels, minlength=class_count)
-        means = x.new_zeros(class_count, x.shape[1]).index_add_(0, self.labels, x) / counts.clamp(min=1)[:, None]
-        step = -(-len(x) // COVARIANCE_ROWS)
-        centres = x[::step].mean(dim=0).lerp(means, TOWARD_CLASS_MEAN)
-        spread = x[::step] - centres[self.labels[::step]]
+        # No label may enter here: a fit that stops early would keep a trace of the held-out ones.
+        sample = x[:: -(-len(x) // COVARIANCE_ROWS)]
+        spread = sample - (centre := sample.mean(dim=0))
         variances, basis = torch.linalg.eigh((product(spread.T, spread.T) / len(spread)).cpu())
         self.variances, self.basis = variances.clamp(min=0).to(device), basis.contiguous().to(device)
-        self.centres = centres @ self.basis
+        self.centre = centre @ self.basis
 
     def solve(self, weights: Floats, penalties: Floats, start: Tensor | None, tolerance: float) -> Solution:
         """Fit heads with image weights (heads, images), until the expected gain is under `tolerance` × objective."""
@@ -147,8 +143,8 @@ class Solver:
             return (weight - (weight * shares).sum(dim=1, keepdim=True)) * present
 
         def precondition(g: Tensor) -> Tensor:
-            weight = in_balance(in_balance(g[..., :-1] - g[..., -1:] * self.centres) / stiffness)
-            bias = g[..., -1:] / curvature - (weight * self.centres).sum(dim=2, keepdim=True)
+            weight = in_balance(in_balance(g[..., :-1] - g[..., -1:] * self.centre) / stiffness)
+            bias = g[..., -1:] / curvature - (weight * self.centre).sum(dim=2, keepdim=True)
             return torch.cat([weight, bias], dim=2)
 
         q, alphas = gradient.clone(), []

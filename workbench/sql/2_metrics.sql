@@ -56,7 +56,8 @@ CREATE MACRO scores_of(count_relation) AS TABLE
         avg(recall) AS balanced_accuracy,
         avg(f1) AS macro_f1,
         (min((recall, class)::STRUCT(recall DOUBLE, class VARCHAR)) FILTER (support > 0)).class AS worst_class,
-        min(recall) AS worst_recall
+        min(recall) AS worst_recall,
+        count(recall) AS classes
     FROM class_metrics_of(count_relation)
     GROUP BY run;
 
@@ -87,8 +88,10 @@ CREATE VIEW run_scores AS
     SELECT
         r.run AS run,
         r.dataset AS dataset,
-        s.* EXCLUDE (run),
-        v.balanced_accuracy AS validation_balanced_accuracy,
+        s.* EXCLUDE (run, classes),
+        -- Leaving classes out would flatter a run. Heads on all images all leave out the same: those of one image.
+        CASE WHEN v.classes >= s.classes OR (r.encoder IS NOT NULL AND coalesce(r.imbalance, 'none') = 'none')
+            THEN v.balanced_accuracy END AS validation_balanced_accuracy,
         r.revision <> d.revision AS stale,
         r.kind AS kind,
         r.model AS model,

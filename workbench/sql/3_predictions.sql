@@ -38,7 +38,7 @@ CREATE MACRO log_priors(run) AS TABLE
         CASE WHEN c.prior IS NULL
             THEN error('Run ''' || c.run || ''' has no training counts, so its prior is unknown. '
                 || 'Import it again with --train-counts.')
-            ELSE ln(coalesce(nullif(c.prior, 0), max(c.prior) OVER ())) END AS log_prior
+            ELSE ln(CASE WHEN c.prior = 0 OR c.train_count = 0 THEN max(c.prior) OVER () ELSE c.prior END) END AS log_prior
     FROM run_classes AS c
     WHERE c.run_id = run_id_of(run);
 
@@ -51,6 +51,7 @@ CREATE MACRO with_shift(run, shift, split := 'test') AS TABLE
             p.label,
             k.classes,
             CASE WHEN p.logits IS NULL THEN error('Run ''' || p.run || ''' has no logits to correct.')
+                WHEN coalesce(list_count(k.amounts), 0) <> len(p.logits) THEN error('Give one number for each class.')
                 ELSE list_transform(p.logits, lambda logit, i: (logit + k.amounts[i])::FLOAT) END AS logits
         FROM predictions_of(run, split := split) AS p,
             (SELECT (SELECT list(c.class ORDER BY c.position) FROM log_priors(run) AS c) AS classes,

@@ -21,8 +21,8 @@ CREATE MACRO paired(a, b, split := 'test', shared := false) AS TABLE
         WHEN in_both AND same_images THEN true
         WHEN shared AND same_dataset THEN in_both
         ELSE error('Runs ''' || a || ''' and ''' || b || ''' were scored on different images or labels. '
-            || 'Fit the older one again or, within one data set, ask for the images that they share '
-            || '(--shared, or shared := true).')
+            || 'Within one data set, ask for the images that they share (--shared, or shared := true). '
+            || 'A stale run can also be fitted again.')
     END;
 
 -- Per class of the named relation of (label, predicted_a, predicted_b): what b fixes and breaks, and both recalls.
@@ -46,7 +46,8 @@ CREATE MACRO paired_difference_of(strata_relation) AS TABLE
         SELECT
             avg((fixed - broken) / n) AS difference,
             avg(gain) AS centre,
-            z95() * sqrt(sum(greatest(0, (fixed + broken + imagined) / size - gain ** 2) / size)) / count(*) AS reach
+            -- A row of one image shows no spread of its own, so its gain takes nothing off the variance.
+            z95() * sqrt(sum(((fixed + broken + imagined) / size - (gain * (n - 1) / n) ** 2) / size)) / count(*) AS reach
         FROM (
             SELECT *, n + imagined AS size, (fixed - broken) / (n + imagined) AS gain
             FROM (SELECT *, 2 / count(*) OVER () AS imagined FROM query_table(strata_relation))

@@ -63,6 +63,10 @@ CREATE TABLE greedy_ensembles (
     chosen BOOLEAN NOT NULL
 );
 
+-- The sets of templates that were analysed on their data set's current revision. The views below show only those.
+CREATE VIEW current_template_sets AS
+    SELECT * FROM template_sets SEMI JOIN datasets USING (dataset, revision);
+
 -- Each template alone, over all classes.
 CREATE VIEW template_accuracy AS
     SELECT
@@ -76,6 +80,7 @@ CREATE VIEW template_accuracy AS
         arg_min(class, ratio(correct, support)) AS worst_class,
         min(ratio(correct, support)) AS worst_recall
     FROM template_scores
+    SEMI JOIN current_template_sets USING (dataset, encoder, template_set)
     GROUP BY dataset, encoder, template_set, template, split;
 
 -- Test accuracy against the number of templates.
@@ -90,6 +95,7 @@ CREATE VIEW ensemble_sizes AS
         min(accuracy) AS accuracy_min,
         max(accuracy) AS accuracy_max
     FROM ensemble_scores
+    SEMI JOIN current_template_sets USING (dataset, encoder, template_set)
     GROUP BY dataset, encoder, template_set, size
     ORDER BY dataset, encoder, template_set, size;
 
@@ -155,7 +161,8 @@ CREATE MACRO prompt_ensemble(dataset, encoder, templates, split := 'test', wordi
             i.image_id,
             i.label,
             h.classes,
-            CASE WHEN i.vector IS NULL
+            CASE WHEN i.image_id IS NULL THEN error(dataset || ' has no labelled ' || split || ' images.')
+                WHEN i.vector IS NULL
                 THEN error('Some images have no vector. Run: workbench embed ' || dataset || ' --encoder ' || encoder)
                 ELSE list_transform(h.weights, lambda w: (w.scale * list_inner_product(w.vector, i.vector))::FLOAT)
             END AS logits

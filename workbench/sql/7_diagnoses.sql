@@ -28,4 +28,4 @@ CREATE TABLE learning_curves (
 CREATE VIEW diagnoses AS
     SELECT * EXCLUDE (run_id) FROM class_diagnoses
     WHERE cause IS NOT NULL
-    ORDER BY run, recall, class;
+    ORDER BY run, recall NULLS FIRST, class;
