@@ -2,6 +2,7 @@
 
 import re
 import time
+import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
@@ -18,16 +19,17 @@ Parameters = Sequence[Any] | Mapping[str, Any]
 
 # A checkpoint may rewrite a table's last row group, which at DuckDB's default size holds 250 MB of vectors.
 ROW_GROUP_SIZE = 16_384
-# Writes stream, so a larger buffer pool would only keep pages that nobody reads again.
-WRITE_MEMORY = "1GB"
+# For work that streams, a larger buffer pool would only keep pages that nobody reads again.
+STREAMING_MEMORY = "1GB"
 _NOT_IN_POLARS = re.compile(r"\b(INTERVAL|UNION|BIT|BIGNUM|VARIANT|GEOMETRY|TIME WITH TIME ZONE)\b")
 _DAMAGE_SIGNS = ("not a valid DuckDB", "Corrupt", "corrupt", "checksum", "Could not read enough bytes", "replaying WAL")
 
 
 def connect(scratch: Path, *, writing: bool) -> DuckDBPyConnection:
     """An empty in-memory database to attach files to. It spills into `scratch` and never downloads an extension."""
-    settings: dict[str, Any] = {"autoinstall_known_extensions": False, "temp_directory": str(scratch)}
-    connection = duckdb.connect(config=settings | ({"memory_limit": WRITE_MEMORY} if writing else {}))
+    spill = scratch / f"spill-{uuid.uuid4().hex}"  # its own, since DuckDB's file names would clash between processes
+    settings: dict[str, Any] = {"autoinstall_known_extensions": False, "temp_directory": str(spill)}
+    connection = duckdb.connect(config=settings | ({"memory_limit": STREAMING_MEMORY} if writing else {}))
     connection.execute("SET enable_progress_bar = false")
     return connection
 

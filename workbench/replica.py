@@ -48,7 +48,7 @@ def sync(store: Store, *, verify: bool = False) -> str | None:
     with filelock.FileLock(store.folder / "replica.lock"), store.read() as reader:
         [workspace_id] = reader.column("SELECT workspace_id FROM workbench_format")
         runs.remove_leftovers(store, reader)
-        reader.connection.execute(f"SET memory_limit = '{database.WRITE_MEMORY}'")
+        reader.connection.execute(f"SET memory_limit = '{database.STREAMING_MEMORY}'")
         try:
             try:
                 _update(store, reader, workspace_id, verify=verify)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import time
 import uuid
 from collections.abc import Mapping, Sequence
@@ -185,8 +186,8 @@ def remove_leftovers(store: Store, reader: Reader) -> None:
     unused = [store.weights / name for name in {path.name for path in store.weights.glob("*")} - used]
     for path in (*unused, *store.scratch.glob("*")):
         with suppress(FileNotFoundError):
-            if path.is_file() and time.time() - path.stat().st_mtime > ORPHAN_SECONDS:
-                path.unlink()
+            if time.time() - path.stat().st_mtime > ORPHAN_SECONDS:
+                (shutil.rmtree if path.is_dir() else os.unlink)(path)
 
 
 def _claim_name(transaction: Transaction, plan: Plan, naming: Naming) -> str:

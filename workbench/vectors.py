@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from workbench import database
 from workbench.arrays import Floats
 from workbench.errors import WorkbenchError, unknown
 from workbench.store import Reader, Store, Transaction
@@ -73,6 +74,7 @@ def load(
     if not dimensions:
         known = reader.column("SELECT encoder FROM encoders")
         raise unknown("encoder", encoder, known, f"To embed with a new one, run {command}.")
+    reader.connection.execute(f"SET memory_limit = '{database.STREAMING_MEMORY}'")
     vectors = np.empty((len(views), len(images), dimensions[0]), np.float32)
     for view, mirrored in zip(vectors, views, strict=True):
         reader.connection.register("wanted", images.select("image_hash").with_row_index("row"))

@@ -22,7 +22,7 @@ def test_the_prior(ws, cli, seed):
 
 @pytest.mark.parametrize("seed", range(2))
 def test_too_few_images(ws, cli, seed):
-    found = causes(ws, cli, train=[300] * 7 + [24], centres=np.eye(8, 600), noise=0.21, seed=seed)
+    found = causes(ws, cli, train=[500] * 7 + [40], centres=np.eye(8, 1000), noise=0.24, seed=seed)
     assert found == {("class7", "few images")}
     curve = ws.sql("SELECT avg(recall) FROM learning_curves GROUP BY fraction ORDER BY fraction").to_series()
     assert curve.is_sorted()
