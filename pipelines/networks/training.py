@@ -21,6 +21,7 @@ from pipelines.networks.recipes import Diverged, Recipe
 from pipelines.networks.scoring import Scorer
 from pipelines.networks.stepping import Objective, Step
 from workbench import WorkbenchError, datasets, digests, remedies, runs, schema, validation
+from workbench.arrays import Integers
 from workbench.devices import best_device
 from workbench.errors import examples
 from workbench.store import Store
@@ -60,6 +61,11 @@ def _run(
 
     held = pool.folds(plan.seed) == 0 if recipe.validation else np.zeros(len(pool.labels), bool)
     train, held_out = np.flatnonzero(~held), np.flatnonzero(held)
+    test_order = np.arange(len(test))
+    if recipe.batch_statistics and _is_grouped(pool.labels):
+        # The statistics of a batch of one class would erase what marks that class.
+        random = np.random.default_rng(0)
+        test_order, held_out = random.permutation(test_order), random.permutation(held_out)
     if not len(held_out) and (recipe.patience or recipe.schedule == "plateau"):
         log.warning("There are too few images to hold any out, so every epoch runs and the last is kept.")
     counts, remedy = pool.take(train).counts, remedies.named(plan.remedy)
@@ -84,11 +90,11 @@ def _run(
     curve, kept = loop.fit(Step(model, recipe, prepare, objective), score, material, checkpoint, plan.default_name)
 
     started = time.perf_counter()
-    logits = score(test_pixels.batches(np.arange(len(test)), score.batch_size))
+    logits = score(test_pixels.batches(test_order, score.batch_size))[test_order.argsort()]
     if not np.isfinite(logits).all():
         raise Diverged(recipe, kept)
     _warn_of_no_progress(curve, len(classes))
-    held_logits = score(decoded.batches(held_out, score.batch_size)) if len(held_out) else None
+    held_logits = score(decoded.batches(held_out, score.batch_size))[held_out.argsort()] if len(held_out) else None
     findings = {"kept_epoch": kept, "side": decoded.side, "mean": mean, "std": std, "device": device.type}
     rows = pl.DataFrame(map(asdict, curve), dict.fromkeys(Epoch.__annotations__, pl.Float64)).cast({"epoch": pl.Int32})
     return runs.Result(
@@ -96,7 +102,7 @@ def _run(
         classes,
         runs.Scored(test, logits),
         sum(epoch.seconds for epoch in curve) + time.perf_counter() - started,
-        None if held_logits is None else runs.Scored(pool.images[held_out], held_logits),
+        None if held_logits is None else runs.Scored(pool.images[np.sort(held_out)], held_logits),
         counts,
         remedy.prior(counts),
         findings | {"final_shift": objective.final_shift.tolist()},
@@ -132,6 +138,12 @@ def _decode(
         if not (undecodable := tested.undecodable | trained.undecodable):
             return pool, trained, test, tested
         datasets.skip(store, undecodable)
+
+
+def _is_grouped(labels: Integers) -> bool:
+    """Whether the source lists its images class by class: neighbours differ under half as often as by chance."""
+    shares = np.bincount(labels) / len(labels)
+    return bool((labels[1:] != labels[:-1]).mean() < (1 - shares @ shares) / 2)
 
 
 def _warn_of_no_progress(curve: list[Epoch], classes: int) -> None:

@@ -92,10 +92,14 @@ def load(text: str) -> Study:
         raise unknown("study", text, ["all", *BUILT_IN, *beside], "Your own study is a TOML file.")
     with located(path.name):
         try:
-            document = _checked(tomllib.loads(grids.read_text(path)), _STUDY)
+            document = tomllib.loads(grids.read_text(path))
         except tomllib.TOMLDecodeError as error:
             raise WorkbenchError(f"This is not valid TOML: {error}.") from error
-        defaults = _checked(document.pop("defaults", {}), dict.fromkeys(_SETTINGS, dict))
+        if isinstance(document.get("row"), dict):
+            raise WorkbenchError("Start each row with [[row]], in double brackets.")
+        document = _checked(document, _STUDY)
+        with located("[defaults] holds only [defaults.network] and [defaults.head]"):
+            defaults = _checked(document.pop("defaults", {}), dict.fromkeys(_SETTINGS, dict))
         for kind, settings in defaults.items():
             with located(f"[defaults.{kind}]"):
                 defaults[kind] = _checked(settings, _SETTINGS[kind])
@@ -132,8 +136,8 @@ def _row(given: object, number: int, defaults: dict[str, Any], path: Path) -> Ro
         about = {key: values.pop(key) for key in _ROW if key in values}
         if "accept" in about:
             about["accept"] = _range("accept", about["accept"])
-        if not 0 <= about.get("published", 0) <= 100:
-            raise WorkbenchError("`published` is a percentage, from 0 to 100.")
+        if not 1 < about.get("published", 100) <= 100:
+            raise WorkbenchError("`published` is a percentage above 1 and up to 100: write 85, not 0.85.")
         settings = defaults.get(kind, {}) | values
         if settings.get("templates", templates.DEFAULT) not in templates.NAMES and (
             (beside := path.parent / settings["templates"]).is_file()
@@ -159,6 +163,8 @@ def _checked(table: Mapping[str, Any], types: Mapping[str, Any]) -> dict[str, An
 def _range(key: str, value: list[Any]) -> Range:
     if len(value) != 2 or not all(type(end) in (int, float) for end in value) or not 0 <= value[0] < value[1] <= 100:
         raise WorkbenchError(f"`{key}` must be two rising percentages, as in [85, 95], not {value!r}.")
+    if value[1] <= 1:
+        raise WorkbenchError(f"`{key}` is in percent: write [85, 95], not [0.85, 0.95].")
     return float(value[0]), float(value[1])
 
 
@@ -169,5 +175,7 @@ def _check_names(rows: tuple[Row, ...]) -> None:
     for row in rows:
         if names.count(row.name) > 1:
             raise WorkbenchError(f"Two rows are called {row.name!r}. Rename one.")
+        if row.accept_below == row.name:
+            raise WorkbenchError(f"row {row.name!r}: `accept_below` must name another row.")
         if row.accept_below is not None and row.accept_below not in names:
             raise unknown("row in `accept_below`", row.accept_below, names)

@@ -14,7 +14,7 @@ import torch
 from safetensors.torch import save_file
 
 import workbench
-from pipelines.networks import exporting, inference, loop, pixels
+from pipelines.networks import exporting, inference, loop, pixels, scoring, training
 from tests import synthetic
 from workbench import WorkbenchError, datasets, runs, vectors
 
@@ -243,6 +243,22 @@ def test_a_study_network_refuses_to_classify_new_images(cli, colours, tmp_path):
     assert tracked == {f"layer{n}.0.downsample.1" for n in (2, 3, 4)}
     with pytest.raises(WorkbenchError, match="depend on the images beside it"):
         next(inference.predict(run, weights, images))
+
+
+def test_batch_statistics_never_come_from_one_class_folder(cli, image_folder, tmp_path, monkeypatch):
+    monkeypatch.setattr(scoring, "STUDY_BATCH", 20)
+    folder = image_folder({"train/a": 20, "train/b": 20, "test/a": 20, "test/b": 20})
+    row = 'name = "a"\nmodel = "resnet18-cifar"\npretrained = false\nsize = 8\nepochs = 5\nbatch_statistics = true'
+    (tmp_path / "mine.toml").write_text(f"[[row]]\n{row}\nlearning_rate = 0.01\ncrop = false")
+    [found] = cli("study", tmp_path / "mine.toml", "--source", folder, "--format", "json").rows
+    assert found["accuracy"] > 0.9
+    assert workbench.open().sql("SELECT bool_and(label = predicted) FROM validation_predictions").item()
+
+
+def test_a_shuffled_source_keeps_its_file_order_however_lopsided():
+    labels = np.repeat([0, 1, 2], [900, 70, 30])
+    assert training._is_grouped(labels)
+    assert not training._is_grouped(np.random.default_rng(0).permutation(labels))
 
 
 def test_only_the_classifier_may_be_missing_from_the_weights(cli, colours, tmp_path):
