@@ -112,7 +112,8 @@ def study(
     ws = workbench.open(workspace, create=dataset is None or source is not None)
     known = running.dataset_for(ws, dataset, source)
     diverged = running.run(ws, known, tasks.make(ws, known, rows, range(seed, seed + repeats)), dry=dry_run)
-    ws.sync()
+    if ws.store.writable:  # stored results can be printed from a read-only workspace
+        ws.sync()
 
     tables = [results.table(ws, each, known.name) for each in studies]
     if form == "csv" or form == "json":

@@ -85,6 +85,15 @@ def test_only_what_is_asked_for_and_missing_runs(cli, ws, study):
     cli("study", edited, "--dataset", "toy", "--kind", "network", fails="None of these rows")
 
 
+def test_a_read_only_workspace_still_prints_its_table(cli, ws, study, monkeypatch):
+    synthetic.add_dataset(ws)
+    arguments = (study(HEADS), "--dataset", "toy", "--row", "none")
+    before = run(cli, *arguments)
+    monkeypatch.setattr(type(ws.store), "writable", False)
+    assert run(cli, *arguments) == before
+    cli("study", *arguments, "--seed", 1, fails="read-only")
+
+
 def test_figures_about_another_data_set_judge_nothing(cli, ws, study):
     synthetic.add_dataset(ws)
     for images, verdict in ((120, "ok"), (121, None)):
