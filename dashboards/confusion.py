@@ -45,6 +45,7 @@ def explorer(dataset: str, run: str, classes: Sequence[str], first: tuple[str, s
     def clicked() -> None:
         for cell in st.session_state[key].selection.get("cell") or ():
             choose(cell["label"], cell["predicted"])
+            st.session_state["matrix clicks"] = st.session_state.get("matrix clicks", 0) + 1
 
     def listed(label: str, predicted: str) -> None:
         choose(label, predicted)
@@ -57,16 +58,21 @@ def explorer(dataset: str, run: str, classes: Sequence[str], first: tuple[str, s
         statement = "cell" if label in classes and predicted in classes else "grouped_cell"
         sql = record.query(f"classes.{statement}", run=run, label=label, predicted=predicted, room=ROOM)
         images = record.rows(sql)
-        figures.title(
-            text.count(len(images), "image"), sql, "Most confident first, with the run's confidence under each."
-        )
+        unranked = images["confidence"].has_nulls()
+        order = "Most confident first, with the run's confidence under each."
+        figures.title(text.count(len(images), "image"), sql, "This run has no confidences." if unranked else order)
+        # A click makes new lists. The browser may still send the old ones' values, which would pass for a choice.
+        turn = st.session_state.get("matrix clicks", 0)
         with st.container(horizontal=True):
-            st.selectbox("True class", sides[0], **selection.bound("label", label, lambda new: listed(new, predicted)))
-            st.selectbox("Called", sides[1], **selection.bound("predicted", predicted, lambda new: listed(label, new)))
+            true = selection.bound(f"label:{turn}", label, lambda new: listed(new, predicted))
+            called = selection.bound(f"predicted:{turn}", predicted, lambda new: listed(label, new))
+            st.selectbox("True class", sides[0], **true)
+            st.selectbox("Called", sides[1], **called)
         tiles = st.container()
         images = images.slice(selection.page("page", len(images), IMAGES_PER_PAGE), IMAGES_PER_PAGE)
         captions = [
-            f"{row['label']}\n→ {row['predicted']}\n" * (statement != "cell") + text.percent(row["confidence"])
+            f"{row['label']}\n→ {row['predicted']}\n" * (statement != "cell")
+            + ("" if unranked else text.percent(row["confidence"]))
             for row in images.iter_rows(named=True)
         ]
         with tiles:

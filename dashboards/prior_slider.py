@@ -18,6 +18,14 @@ def show(name: str) -> None:
     run, preferred = _loaded(name, record.stamp())
     own = record.rows(record.query("classes.scores", run=name)).row(0, named=True)
     _finding(run, own, preferred)
+    if preferred is None:
+        text.note("This run has no validation predictions, so no setting is marked as preferred.")
+    elif unseen := record.rows(record.query("imbalance.unvalidated", run=name))["class"].to_list():
+        others = f" and {text.count(len(unseen) - 1, 'other class', 'other classes')}" * (len(unseen) > 1)
+        text.callout(
+            f"Validation has no image of {text.quoted(unseen[0])}{others}, so the setting that it prefers "
+            "takes no account of that recall."
+        )
     _live(run, own, preferred)
 
 
@@ -52,14 +60,16 @@ def _finding(run: Run, own: dict[str, Any], preferred: float | None) -> None:
     before, after = map(text.percent, accuracies)
     overall = f"stays at {after}" if before == after else f"goes from {before} to {after}"
     if balanced:
-        subject, basis = "This run's balanced prior", "From the training shares to its own"
+        subject, basis = "This run's prior", "From the training shares to its own"
     else:
         subject = "Correcting the prior"
         basis = "At uniform shares" if preferred is None else "At the setting that validation prefers"
     text.finding(
         f"{subject} {headline}",
         f"That class trained on {text.count(recall['train_count'], 'image')}, and the largest on "
-        f"{other['train_count'][0]:,}. {basis}, balanced accuracy {overall}, with no new training.",
+        f"{other['train_count'][0]:,}. {basis}, balanced accuracy {overall}, with no new training."
+        + text.STALE
+        * own["stale"],
     )
 
 

@@ -11,6 +11,8 @@ from dashboards import record
 from workbench import WorkbenchError, Workspace
 from workbench.store import Store
 
+STALE = " The data set has changed since this run was scored."
+
 
 def finding(sentence: str, detail: str = "") -> None:
     """What the page found, which it opens with."""

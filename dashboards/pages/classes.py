@@ -47,7 +47,7 @@ def show() -> None:
 
 def _finding(run: str, worst: dict[str, Any], mistake: dict[str, Any] | None) -> None:
     scores = record.rows(record.query("classes.scores", run=run)).row(0, named=True)
-    stale = " The data set has changed since this run was scored." * scores["stale"]
+    stale = text.STALE * scores["stale"]
     if mistake is None:
         low = text.percent(scores["accuracy_low"])
         text.finding(f"All {scores['n']:,} test images are right", f"The true accuracy may be as low as {low}.{stale}")

@@ -30,6 +30,8 @@ def show() -> None:
     text.finding(headline, detail)
     if shared:
         text.callout(f"The data set changed between these runs, so only the {result['n']:,} images of both count.")
+    elif record.rows(record.query("compare.stale", a=a, b=b)).item():
+        text.callout("The data set has changed since at least one of these runs was scored.")
     note = "Paired 95 % intervals. One that crosses zero shows no clear difference."
     figures.chart("Difference", record.query("compare.intervals", **pair), charts.intervals, note=note)
     changes = record.query("compare.changes", room=ROOM, **pair)
@@ -38,7 +40,7 @@ def show() -> None:
         note = "From the largest loss to the largest gain."
         figures.chart("Recall by class", changes, charts.change, "recall_a", "recall_b", "A", "B", note=note)
     with right:
-        note = "The number of images that only one of the runs gets right."
+        note = "Images that only one of the runs gets right, with their number beside each bar."
         figures.chart("Fixed and broken by class", changes, charts.fixed_and_broken, note=note)
     _images(dataset, a, b, shared)
 
@@ -53,7 +55,8 @@ def _images(dataset: str, a: str, b: str, shared: bool) -> None:
         with column:
             sql = record.query("compare.images", wrong=wrong, right=right, shared=shared, classes=classes)
             images = record.rows(sql)
-            note = f"The true class, and what {culprit} calls it. Its most confident mistakes come first."
+            note = f"The true class, and what {culprit} calls it."
+            note += " Its most confident mistakes come first." * (not images["confidence"].has_nulls())
             figures.title(f"{text.count(len(images), 'image')} {kind} by B", sql, note)
             tiles = st.container()
             images = images.slice(selection.page(kind, len(images), IMAGES_PER_PAGE), IMAGES_PER_PAGE)

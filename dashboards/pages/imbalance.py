@@ -67,7 +67,7 @@ def _sweep(dataset: str) -> None:
     cells = record.rows(sql)
     if cells.is_empty():
         text.heading("Balanced accuracy against imbalance")
-        text.nothing_yet("No sweep over imbalances and remedies is stored.", "sweep", dataset)
+        text.nothing_yet(f"No sweep has been run on {text.quoted(dataset)} as it is now.", "sweep", dataset)
         return
     note = "Linear heads. A dot is the mean over seeds, and the box behind it runs from the worst seed to the best."
     figures.title("Balanced accuracy against imbalance", sql, note)

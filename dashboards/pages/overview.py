@@ -33,9 +33,8 @@ def show() -> None:
     else:
         _finding(dataset, listed)
         shown = f"The best {DRAWN} by" if len(listed) > DRAWN else "By"
-        note = (
-            f"{shown} balanced accuracy: the mean recall over classes, which ends each row. The worst class starts it."
-        )
+        note = f"{shown} balanced accuracy on test images: the mean recall over classes, written at the end of a row."
+        note += " Runs from before the data set last changed come last." * (listed["stale"].n_unique() > 1)
         figures.title("Leaderboard", leaders(DRAWN), note)
         figures.draw(listed.head(DRAWN), charts.leaders, alt="Leaderboard")
         _table(dataset, leaders(LISTED), listed)
@@ -66,9 +65,13 @@ def _finding(dataset: str, listed: pl.DataFrame) -> None:
         validated = listed.filter(stale=False).drop_nulls("validation_balanced_accuracy")
         if len(validated) > 1:
             preferred = validated["run"][validated["validation_balanced_accuracy"].arg_max() or 0]
-            details.append("Validation " + ("agrees." if preferred == best["run"] else f"prefers {name(preferred)}."))
+            if best["validation_balanced_accuracy"] is None:
+                details.append(f"It has no validation score. Of those that do, {name(preferred)} leads there.")
+            else:
+                agrees = preferred == best["run"]
+                details.append("Validation agrees." if agrees else f"Validation prefers {name(preferred)}.")
     if best["stale"]:
-        details.append("The data set has changed since.")
+        details.append(text.STALE.strip())
     text.finding(headline, " ".join(details))
 
 
@@ -84,7 +87,9 @@ def _table(dataset: str, sql: str, listed: pl.DataFrame) -> None:
         "macro_f1": figures.percent_column("Macro F1"),
         "worst_class": st.column_config.TextColumn("Worst class", width=110),
         "worst_recall": figures.percent_column("Its recall"),
-        "validation_balanced_accuracy": figures.percent_column("Validation", help="Balanced accuracy. Choose by this."),
+        "validation_balanced_accuracy": figures.percent_column(
+            "Validation", help="Balanced accuracy. Choose by this. It is missing where validation lacks a class."
+        ),
     }
     if listed["stale"].any():
         columns["stale"] = st.column_config.CheckboxColumn("Stale", help="Scored before the data set last changed.")

@@ -36,7 +36,8 @@ def show() -> None:
         sql = record.query("prompts.contributions", **key)
         rows, cut = _ends(record.rows(sql))
         kind = "Shapley value" if stored["exhaustive"] else "a rough Shapley value from sampled ensembles"
-        figures.title("Contributions", sql, f"What each template adds to others on training images ({kind}).{cut}")
+        note = f"What each adds to others on training images ({kind}), against the average template.{cut}"
+        figures.title("Contributions", sql, note)
         figures.draw(rows, charts.contributions, alt="Contributions")
     _drift(dataset, encoder)
 
@@ -64,7 +65,8 @@ def _heatmap(key: dict[str, str]) -> None:
         split = "train" if selection.switch("Images", "images", ["Training", "Test"]) == "Training" else "test"
         figures.query(words, sql := record.query("prompts.heatmap", split=split, room=ROOM, **key))
     rows, cut = _ends(record.rows(sql))
-    text.note(f"Best template and worst class first. Blue is above the class's mean, and orange below it.{cut}")
+    order = "The best template on training images and the worst class come first."
+    text.note(f"{order} Blue is above the class's mean, and orange below it.{cut}")
     figures.draw(rows, charts.heatmap, alt=words)
 
 
@@ -86,7 +88,7 @@ def _drift(dataset: str, encoder: str) -> None:
     run = selection.run(dataset, runs, key="learned", label="Learned by") if len(runs) > 1 else runs[0]
     sql = record.query("prompts.drift", run=run)
     rows = record.rows(sql)
-    note = f"{text.quoted(run)} starts from the text and then learns from images. At 1, a vector hasn't moved."
-    cut = f" These are the {DRIFTING} that moved most." * (len(rows) > DRIFTING)
+    note = f"How near the class vectors that {text.quoted(run)} learned are to their text's. At 1, they are the same."
+    cut = f" These are the {DRIFTING} farthest from it." * (len(rows) > DRIFTING)
     figures.title("Drift of the learned vectors", sql, note + cut)
     figures.draw(rows.head(DRIFTING), charts.drift, alt="Drift of the learned vectors")

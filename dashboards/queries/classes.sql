@@ -34,7 +34,9 @@ WHERE run = $run
 ORDER BY place;
 
 -- name: diagnosis
-SELECT class, cause, explanation, recall, support, split FROM class_diagnoses WHERE run = $run ORDER BY recall, class;
+SELECT class, cause, explanation, recall, support, split FROM class_diagnoses
+WHERE run = $run
+ORDER BY recall NULLS FIRST, class;
 
 -- name: pairs
 SELECT

@@ -1,6 +1,11 @@
 -- name: same_images
 SELECT count(DISTINCT test_images_hash) = 1 AS same FROM runs WHERE run IN ($a, $b);
 
+-- name: stale
+SELECT bool_or(r.revision <> d.revision) AS stale
+FROM runs AS r JOIN datasets AS d USING (dataset)
+WHERE run IN ($a, $b);
+
 -- name: verdict
 SELECT * FROM compare($a, $b, shared := $shared);
 

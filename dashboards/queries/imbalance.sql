@@ -1,12 +1,21 @@
 -- name: lopsided_runs
--- The runs whose classes differ in size, the most lopsided prior first.
+-- The runs whose classes differ in size, the most lopsided prior first. Those without logits can't move, and go last.
 SELECT run FROM run_classes
 JOIN runs AS r USING (run)
 JOIN datasets AS d USING (dataset)
 WHERE dataset = $dataset AND (kind <> 'sweep' OR run = $linked) AND train_count > 0 AND prior > 0
 GROUP BY run, r.revision, d.revision
 HAVING max(train_count) > min(train_count)
-ORDER BY r.revision <> d.revision, round(max(prior) / min(prior), 3) DESC, run;
+ORDER BY
+    run IN (SELECT run FROM predictions WHERE confidence IS NULL),
+    r.revision <> d.revision,
+    round(max(prior) / min(prior), 3) DESC,
+    run;
+
+-- name: unvalidated
+SELECT class FROM run_classes
+WHERE run = $run AND train_count > 0 AND class NOT IN (SELECT label FROM validation_confusion WHERE run = $run)
+ORDER BY train_count, position;
 
 -- name: matrix
 WITH moved AS (SELECT * FROM with_shift($run, $shift::DOUBLE[])),

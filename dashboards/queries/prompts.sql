@@ -23,15 +23,16 @@ ORDER BY high - low DESC, class
 LIMIT 1;
 
 -- name: heatmap
--- The worst classes have a column each, and the rest share one.
+-- The worst classes have a column each, and the rest share one. Training images rank the templates, whichever are shown.
 WITH scores AS (
     SELECT template, class, ratio(correct, support) AS recall, avg(recall) OVER (PARTITION BY class) AS usual
     FROM template_scores
     WHERE dataset = $dataset AND encoder = $encoder AND template_set = $template_set AND split = $split AND support > 0
 ),
 ranked AS (
-    SELECT *, dense_rank() OVER (ORDER BY usual, class) AS turn, avg(recall) OVER (PARTITION BY template) AS overall
-    FROM scores
+    SELECT scores.*, dense_rank() OVER (ORDER BY usual, class) AS turn, balanced_accuracy AS overall
+    FROM scores JOIN template_accuracy AS t USING (template)
+    WHERE dataset = $dataset AND encoder = $encoder AND template_set = $template_set AND t.split = 'train'
 )
 SELECT
     template,

@@ -116,6 +116,19 @@ def test_a_run_with_only_class_names_is_shown(ws, visit):
     ws.add_run("oracle", "toy", image_ids=test["image_id"], predicted=test["label"], train_counts="dataset")
     assert "All 120 test images are right" in visit("classes").words
     assert "no logits" in visit("imbalance").words
+    assert "Most confident first" not in visit("classes").words
+    synthetic.add_random_run(ws, "scored", train_counts="dataset")
+    assert visit("imbalance").query_params["run"] == "scored"
+
+
+def test_a_class_that_validation_lacks_is_pointed_out(ws, visit):
+    classes = synthetic.add_dataset(ws, train=(60, 40, 20))
+    thin = Request("toy", "linear", encoders.resolve("resnet18"), imbalance=f"keep:{classes[2]}=0.05", remedy="none")
+    name = fit(ws, thin)
+    assert f"Validation has no image of “{classes[2]}”" in visit("imbalance", run=name).words
+    assert f'<div class="cards"><section><h3>{classes[2]}</h3>' in visit("classes", run=name).markup
+    synthetic.add_dataset(ws, train=(60, 40, 20), seed=1, noise=0.8)
+    assert "The data set has changed" in visit("imbalance", run=name).words
 
 
 def test_images_that_changed_or_went_are_not_shown(ws, cli, visit, image_folder):

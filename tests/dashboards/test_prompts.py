@@ -40,3 +40,14 @@ def test_prompts_are_tried_on_training_images_and_saved_as_a_run(photos_ws, visi
         [(config,)] = replica.sql("SELECT config FROM runs WHERE run = 'mine'").fetchall()
         assert "tractor" in config and "close-up" in config
         assert len(app.queries) == 4 and all(replica.sql(query).fetchall() for query in app.queries)
+
+
+def test_test_images_do_not_rank_the_templates(photos_ws, visit):
+    def order(images):
+        cells = visit("prompts", images=images).charted("Recall of each class under each template")
+        return cells["template"].unique(maintain_order=True).to_list()
+
+    ranked = photos_ws.sql(
+        "FROM template_accuracy WHERE split = 'train' ORDER BY round(balanced_accuracy, 9) DESC, template"
+    )
+    assert order("Test") == order("Training") == ranked["template"].to_list()
