@@ -24,6 +24,7 @@ SMALLEST_GAIN = 0.01
 CONFUSION_FROM = 0.03  # of a class's images, at the lower end of its interval
 FEWEST_CONFUSED = 5  # images
 CONFUSION_AMONG_ERRORS = 1 / 3
+CURVE_CLASSES = 50
 DOUBLINGS = 3  # confusion that this many more doublings at the last one's gain would remove is not the features'
 BASIS = {
     "validation": "from validation or out-of-fold predictions",
@@ -53,8 +54,12 @@ def diagnose(store: Store, name: str) -> bool:
             return False
         evidence, overall = _evidence(reader, run, split)
         weak = evidence.filter("weak")["class"].to_list()
-        examples = _examples(reader, run) if weak and split == "validation" else None
-    curves, points = _curves(run, examples, weak) if examples else ({}, pl.DataFrame())
+        among = run.classes
+        if len(among) > CURVE_CLASSES:  # the weakest and their main rivals, since the cost grows with the square
+            weak = weak[: CURVE_CLASSES // 2]
+            among = sorted({*weak, *evidence.filter(pl.col("class").is_in(weak))["rival"].drop_nulls()})
+        examples = _examples(reader, run, among) if weak and split == "validation" else None
+    curves, points = _curves(run, examples, among, weak) if examples else ({}, pl.DataFrame())
     rows = [
         {key: row[key] for key in ("class", "support", "recall", "corrected_recall")}
         | {"cause": cause, "explanation": explanation, "confused_with": row["rival"] if cause == "features" else None}
@@ -106,23 +111,25 @@ def _evidence(reader: Reader, run: Run, split: str) -> tuple[pl.DataFrame, dict[
     return rows, overall | {"corrected": after != "before"}
 
 
-def _examples(reader: Reader, run: Run) -> Examples | None:
-    """What a trained head learned from, if that is still the data set's content."""
+def _examples(reader: Reader, run: Run, among: list[str]) -> Examples | None:
+    """What a trained head learned these classes from, if that is still the data set's content."""
     if run.encoder is None or run.imbalance is None or run.revision != datasets.get(reader, run.dataset).revision:
         return None
     pool = validation.pool(reader, run.dataset)
     pool = pool.take(pool.rows_kept(run.imbalance, run.seed or 0))
     if len(vectors.lacking(reader, run.encoder, pool.images, mirrored=False)):
         return None
-    found = vectors.load(reader, run.dataset, run.encoder, pool.images)
-    return Examples(found, pool.labels, pool.folds(run.seed or 0), len(run.classes))
+    kept = pool.images["label"].is_in(among).to_numpy()
+    images = pool.images.filter(kept)
+    found = vectors.load(reader, run.dataset, run.encoder, images)
+    return Examples(found, validation.positions(images["label"], among), pool.folds(run.seed or 0)[kept], len(among))
 
 
-def _curves(run: Run, examples: Examples, weak: list[str]) -> tuple[dict[str, _Curve], pl.DataFrame]:
+def _curves(run: Run, examples: Examples, among: list[str], weak: list[str]) -> tuple[dict[str, _Curve], pl.DataFrame]:
     from workbench import learning_curves
     from workbench.devices import wherever_it_fits
 
-    positions = np.array([run.classes.index(name) for name in weak])
+    positions = np.array([among.index(name) for name in weak])
     points = wherever_it_fits(partial(learning_curves.measure, examples, positions, run.config.get("C")))
     labels = examples.labels[examples.held_out]
     curves, rows = {}, []
@@ -181,7 +188,7 @@ def _causes(run: Run, row: dict[str, Any], overall: dict[str, Any], curve: _Curv
     tested = (
         "Correcting the prior makes no clear gain" if overall["corrected"] else "The prior or the logits are unknown"
     )
-    learning = "its learning curve doesn't clearly rise" if curve else "this run has no learning curve"
+    learning = "its learning curve doesn't clearly rise" if curve else "it has no learning curve"
     if not persistent:
         rival = "no one class clearly takes its images"
     else:

@@ -53,6 +53,8 @@ def rm(
     workspace: WorkspaceOption = None,
 ) -> None:
     """Remove runs, data sets or encoders, with what depends on them."""
+    from pipelines.networks import checkpoints
+
     ws = workbench.open(workspace)
     with ws.store.read() as reader:
         doomed = removal.plan(reader, kind, names)
@@ -69,5 +71,6 @@ def rm(
         if sys.stdin.readline().strip().lower() not in ("y", "yes"):
             raise WorkbenchError("Nothing was removed. Answer y, or pass --yes.")
     removal.remove(ws.store, doomed)
+    checkpoints.remove_stale(ws.store)
     ws.sync()
     output.say("Removed.")

@@ -44,6 +44,13 @@ def test_several_causes(ws, cli):
     assert found == {("class2", "prior"), ("class2", "features")}
 
 
+def test_with_many_classes_the_weakest_get_a_curve(ws, cli):
+    found = causes(ws, cli, train=[10] * 60, test=[1] * 60, noise=0.3)
+    curved = set(ws.sql("FROM learning_curves")["class"])
+    assert len(curved) == 25
+    assert set() < {name for name, cause in found if cause == "few images"} <= curved
+
+
 def test_no_weak_class(ws, cli):
     assert causes(ws, cli, train=[300, 100, 30], noise=0.1) == set()
     assert "no class is weak" in cli("report", "r").out

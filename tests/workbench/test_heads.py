@@ -55,7 +55,9 @@ def test_held_out_labels_leave_no_trace_in_their_folds_head(c):
     assert abs(logits[0] - logits[1]).max() > 0.3
 
 
-def test_the_penalty_follows_the_data():
+@pytest.mark.parametrize("one_fold_from", [0, linear.ONE_FOLD_FROM])
+def test_the_penalty_follows_the_data(monkeypatch, one_fold_from):
+    monkeypatch.setattr(linear, "ONE_FOLD_FROM", one_fold_from)
     clean, noise = (LinearProbe().fit(*blobs((80, 80, 80), CENTRES * signal, 0.1, seed=0)).C_ for signal in (1, 0))
     assert clean >= 100
     assert noise <= 1

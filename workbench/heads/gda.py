@@ -9,11 +9,13 @@ import torch
 from workbench.arrays import Floats, Integers
 from workbench.devices import product
 from workbench.heads.matrix import CLIP_SCALE, Examples, Fitted, Head, balanced_loss
+from workbench.imbalance import turns
 from workbench.remedies import ABSENT, Remedy, log_prior
 
 SHRINKAGES = (0.01, 0.1, 0.3, 0.6, 0.9)  # toward a sphere of the same total variance
 IMAGE_WEIGHTS = (0.01, 0.03, 0.1, 0.2, 0.35, 0.6, 1.0)  # of the Gaussian logits, which are overconfident
 TEXT_WEIGHTS = (0.0, 0.3, 1.0)  # of the zero-shot logits
+CHOOSING_LOGITS = 2 * 10**6  # the settings are chosen on a sample of the held-out images of about this size
 TEXT_WORTH = 16.0  # a class's text counts as this many images: about where few-shot CLIP catches up with zero-shot
 
 
@@ -30,7 +32,6 @@ def fit(examples: Examples, text: Floats | None, remedy: Remedy, device: torch.d
     """`text` holds unit class vectors (classes, d), or is None for an encoder without a text tower."""
     folds, counts = examples.fold_numbers, examples.counts()
     *by_fold, whole = _moments(examples, device)
-    labels = examples.labels[examples.held_out]
     setting, logits = (0.6, 0.1, 1.0 if text is not None else 0.0), None
 
     def prior(n: Integers) -> Floats:
@@ -41,11 +42,15 @@ def fit(examples: Examples, text: Floats | None, remedy: Remedy, device: torch.d
         return _head(moments, text, *setting).shifted(log_prior(prior(moments.counts)))
 
     if folds:
-        losses = {}
+        losses, per_class = {}, max(len(folds), CHOOSING_LOGITS // (examples.class_count**2))
+        kept = np.zeros(len(examples.labels), bool)
+        kept[examples.held_out] = turns(examples.labels[examples.held_out], seed=0) < per_class
+        sample = examples.holding_out(kept)
+        labels, moments_of = sample.labels[sample.held_out], dict(zip(folds, by_fold, strict=True))
         for shrinkage in SHRINKAGES:
             # The logits are an affine function of the two weights, so three of them give all the others.
             base, seen, read = (
-                examples.out_of_fold([_head(moments, text, shrinkage, *weights) for moments in by_fold])
+                sample.out_of_fold([_head(moments_of[fold], text, shrinkage, *weights) for fold in sample.fold_numbers])
                 for weights in ((0, 0), (1, 0), (0, 1))
             )
             for a, b in combinations(IMAGE_WEIGHTS, TEXT_WEIGHTS if text is not None else [0.0]):

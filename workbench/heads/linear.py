@@ -16,6 +16,7 @@ from workbench.remedies import ABSENT, Remedy, log_prior
 # scikit-learn's C, for vectors of unit length. The search climbs until validation stops improving.
 GRID = (0.1, 1.0, 3.0, 10.0, 30.0, 100.0, 300.0, 1000.0, 3000.0, 10_000.0)
 UNCHOSEN_C = 100.0  # for data too small to validate on
+ONE_FOLD_FROM = 2 * 10**6  # images × classes. From here on, one fold holds enough images to choose on
 FINAL_TOLERANCE, SEARCH_TOLERANCE = 2e-5, 1e-3
 
 
@@ -76,7 +77,11 @@ def fit(examples: Examples, remedies: Sequence[Remedy], c: float | None, device:
     choices: list[_Choice | None] = [None] * len(distinct)
     start = None
     if examples.fold_numbers:
-        choices = list(_choose(problem, distinct, [value * unit for value in GRID] if c is None else [c]))
+        grid = [[value * unit for value in GRID] if c is None else [c]] * len(distinct)
+        if c is None and len(examples.fold_numbers) > 1 and len(examples.labels) * examples.class_count > ONE_FOLD_FROM:
+            first_fold = examples.holding_out(examples.folds == examples.fold_numbers[0])
+            grid = [[choice.c] for choice in _choose(problem, first_fold, distinct, grid)]
+        choices = list(_choose(problem, examples, distinct, grid))
         start = torch.stack([choice.state.mean(dim=0) for choice in choices if choice])
     cs = [choice.c if choice else c or UNCHOSEN_C * unit for choice in choices]
     heads, _ = problem.solve([problem.weights(remedy) for remedy in distinct], cs, start, FINAL_TOLERANCE)
@@ -95,23 +100,23 @@ def fit(examples: Examples, remedies: Sequence[Remedy], c: float | None, device:
     return results
 
 
-def _choose(problem: Problem, remedies: list[Remedy], grid: list[float]) -> list[_Choice]:
+def _choose(problem: Problem, examples: Examples, remedies: list[Remedy], grids: list[list[float]]) -> list[_Choice]:
     """Each fold starts from its own last solution only, so it never learns of the images that it holds out."""
-    examples, folds = problem.examples, problem.examples.fold_numbers
+    folds = examples.fold_numbers
     weights = [[problem.weights(remedy, without_fold=fold) for fold in folds] for remedy in remedies]
     best: dict[int, _Choice] = {}
     climbing = list(range(len(remedies)))
-    for c in grid:
+    for cs in zip(*grids, strict=True):
         start = torch.cat([best[i].state for i in climbing]) if best else None
         rows = [row for i in climbing for row in weights[i]]
-        heads, solution = problem.solve(rows, [c] * len(rows), start, SEARCH_TOLERANCE)
+        heads, solution = problem.solve(rows, [cs[i] for i in climbing for _ in folds], start, SEARCH_TOLERANCE)
         for place, i in enumerate(list(climbing)):
             own = slice(place * len(folds), (place + 1) * len(folds))
             loss = balanced_loss(examples.out_of_fold(heads[own]), examples.labels[examples.held_out])
             if i in best and loss >= best[i].loss:
                 climbing.remove(i)
             else:
-                best[i] = _Choice(c, loss, heads[own], solution.state[own])
+                best[i] = _Choice(cs[i], loss, heads[own], solution.state[own])
         if not climbing:
             break
     return [best[i] for i in range(len(remedies))]

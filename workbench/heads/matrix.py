@@ -1,13 +1,14 @@
 """What heads take and give."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from workbench.arrays import Floats, Integers
+from workbench.arrays import Floats, Integers, Mask
+from workbench.validation import ALWAYS_TRAINS
 
 CLIP_SCALE = 100.0  # the temperature that CLIP was trained to
 
@@ -29,6 +30,10 @@ class Examples:
     @property
     def held_out(self) -> Integers:
         return np.flatnonzero(self.folds >= 0)
+
+    def holding_out(self, kept: Mask) -> "Examples":
+        """The same examples, with only these of the held-out images scored."""
+        return replace(self, folds=np.where(kept, self.folds, ALWAYS_TRAINS))
 
     def counts(self, without_fold: int | None = None) -> Integers:
         labels = self.labels if without_fold is None else self.labels[self.folds != without_fold]
