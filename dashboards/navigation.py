@@ -7,7 +7,7 @@ from typing import Any
 
 import streamlit as st
 
-from dashboards import record, text
+from dashboards import record, selection, text
 from workbench import WorkbenchError
 
 FOLDER = Path(__file__).parent
@@ -22,6 +22,7 @@ def show() -> None:
     chosen = st.navigation(pages, position="top")
     st.session_state["pages"] = {each.title: each for each in pages}
     st.set_page_config(page_title=f"{chosen.title} · workbench")
+    selection.hold()
     with st.container(key="unseen"):
         st.html(f"<script>{(FOLDER / 'history.js').read_text(encoding='utf-8')}</script>", unsafe_allow_javascript=True)
         _watch(record.stamp())
@@ -44,5 +45,6 @@ def _run(name: str) -> None:
 
 @st.fragment(run_every=WATCH_SECONDS)
 def _watch(shown: record.Stamp) -> None:
+    selection.restore()
     if record.stamp() != shown:
         st.rerun()

@@ -22,6 +22,18 @@ def put(key: str, value: str | Sequence[str] | None) -> None:
             st.query_params[key] = values
         else:
             del st.query_params[key]
+        hold()
+
+
+def hold() -> None:
+    """Note the URL as it is now, for `restore`."""
+    st.session_state["url"] = _url()
+
+
+def restore() -> None:
+    """Every rerun takes the URL from the browser, so a timed one that crosses a change on its way would undo it."""
+    if _url() != st.session_state["url"]:
+        st.query_params.from_dict(st.session_state["url"])
 
 
 def remember(key: str, value: str) -> None:
@@ -35,7 +47,15 @@ def bound(key: str, value: Any, store: Callable[[Any], None] | None = None) -> d
     state = f"widget:{key}"
     if state not in st.session_state or st.session_state[state] != value:
         st.session_state[state] = value
-    return {"key": state, "on_change": lambda: (store or (lambda new: put(key, new)))(st.session_state[state])}
+    hold()
+
+    def changed() -> None:
+        # A timed rerun can bring a widget's last value. So the change holds only once the page has been drawn with it.
+        held = st.session_state["url"]
+        (store or (lambda new: put(key, new)))(st.session_state[state])
+        st.session_state["url"] = held
+
+    return {"key": state, "on_change": changed}
 
 
 def one(label: str, key: str, options: Sequence[str], default: str | None = None, **style: Any) -> str:
@@ -132,6 +152,10 @@ def link(title: str, label: str, **parameters: str) -> None:
     st.page_link(
         st.session_state["pages"][title], label=label, icon=":material/arrow_forward:", query_params=parameters
     )
+
+
+def _url() -> dict[str, list[str]]:
+    return {key: st.query_params.get_all(key) for key in st.query_params}
 
 
 def _settled(key: str, options: Sequence[str], default: str | None, resets: Sequence[str] = ()) -> str:
