@@ -80,5 +80,12 @@ def test_a_new_run_appears_while_a_shell_holds_the_replica(served, tab):
     tab.get_by_role("link", name="Classes").click()
     expect(tab.get_by_role("combobox", name="Run")).to_have_value(re.compile("^two: "))
     browsing.settle(tab)
+    shown = tab.url
+    tab.get_by_role("link", name="Compare").first.click()
+    tab.wait_for_url("**/compare*")
+    browsing.settle(tab)
+    tab.go_back()
+    expect(tab).to_have_url(shown)
+    browsing.settle(tab)
     tab.go_back()
     expect(tab.locator(".finding h1")).to_contain_text("scores highest")
