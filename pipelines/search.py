@@ -7,7 +7,7 @@ import polars as pl
 from features.encoders import Encoder
 from pipelines import classifier, loose_images
 from pipelines.embed import embed
-from workbench import WorkbenchError, Workspace, datasets, search, vectors
+from workbench import WorkbenchError, Workspace, datasets, matching, search, vectors
 from workbench.arrays import Floats
 
 
@@ -28,7 +28,10 @@ def by_image(workspace: Workspace, dataset: str, encoder: Encoder, example: str,
     """The images most like an example: the id of an image of the data set, or else the path of a file."""
     with workspace.store.read() as reader:
         datasets.get(reader, dataset)
-        own = reader.sql("SELECT image_hash FROM images WHERE dataset = ? AND image_id = ?", [dataset, example])
+        own = reader.sql(
+            "SELECT image_id, image_hash FROM images WHERE dataset = ? AND image_id IN (?, ?)",
+            [dataset, example, matching.plain_path(example)],
+        )
     if own.is_empty() and not Path(example).expanduser().is_file():
         raise WorkbenchError(f"{example!r} is neither the id of an image of {dataset!r} nor a file.")
     embed(workspace, dataset, encoder)
@@ -36,7 +39,7 @@ def by_image(workspace: Workspace, dataset: str, encoder: Encoder, example: str,
         return _nearest(workspace, dataset, encoder, _vector_of(workspace, dataset, encoder, Path(example)), count)
     with workspace.store.read() as reader:
         query = vectors.load(reader, dataset, encoder.name, own)[0, 0]
-    return _nearest(workspace, dataset, encoder, query, count, without=example)
+    return _nearest(workspace, dataset, encoder, query, count, without=own["image_id"][0])
 
 
 def _vector_of(workspace: Workspace, dataset: str, encoder: Encoder, file: Path) -> Floats:

@@ -7,10 +7,9 @@ import numpy as np
 import polars as pl
 
 from features import encoders
-from features.sources.listing import canonical
 from pipelines import classifier
 from pipelines.embed import embed_selected, views_of
-from workbench import WorkbenchError, Workspace, imbalance, priors, remedies, runs, suggestions, vectors
+from workbench import WorkbenchError, Workspace, imbalance, matching, priors, remedies, runs, suggestions, vectors
 from workbench.arrays import Floats
 from workbench.errors import unknown
 from workbench.heads.matrix import Examples, Head
@@ -30,9 +29,9 @@ class Suggestions:
 
 def suggest(workspace: Workspace, run_name: str, class_name: str, count: int) -> Suggestions:
     """Rank with the run's own head. For a network or an import, a linear head on cached features stands in."""
-    class_name = canonical(class_name)
     with workspace.store.read() as reader:
         run = runs.get(reader, run_name)
+        class_name = matching.names([class_name], run.classes).get(class_name, class_name)
         if class_name not in run.classes:
             raise unknown("class", class_name, run.classes)
         kept, candidates = suggestions.divide(reader, run)

@@ -113,7 +113,7 @@ def _with_splits(
     newly_held = key.filter(~held, rows["split"] == "test", pl.col("supplied") != "test").unique()
     transaction.insert("held_out_images", newly_held.with_columns(dataset=pl.lit(name)))
 
-    before = transaction.sql("SELECT DISTINCT image_hash, split FROM images WHERE dataset = ?", [name])
+    before = images(transaction, name, labelled=True).select("image_hash", "split").unique()
     if moved := len(before.join(rows, on=before.columns, how="anti").join(rows, on="image_hash", how="semi")):
         notes.append(f"{moved:,} images changed their split, since the source's own splits changed.")
     return rows, notes

@@ -79,14 +79,17 @@ def save(store: Store, target: Target, given: Predictions, naming: runs.Naming, 
     columns = known.classes if given.classes is None else _classes(_texts(given.classes), known, "classes").to_list()
     _refuse([name for name, count in Counter(columns).items() if count > 1], "classes are repeated")
 
+    # Only rows that are stored need an answer: a file that was skipped here was most likely unreadable there too.
+    used, matched = matched["row"].to_numpy(), matched.drop("row").with_row_index("row")
     logits = positions = None
     if given.predicted is None:
-        logits = _logits(given, ids, columns, known.classes)
+        logits = _logits(given, ids, used, columns, known.classes)
     else:
         predicted = _texts(given.predicted)
         if len(predicted) != len(ids):
             raise WorkbenchError(f"There are {len(ids):,} image ids but {len(predicted):,} predictions.")
-        _refuse(ids.filter(predicted == "").to_list(), "images have an empty prediction")
+        predicted = predicted.gather(used)
+        _refuse(ids.gather(used).filter(predicted == "").to_list(), "images have an empty prediction")
         predicted = _classes(predicted, known, "predicted classes")
         positions = predicted.cast(pl.Enum(known.classes)).to_physical().to_numpy()
 
@@ -101,7 +104,7 @@ def save(store: Store, target: Target, given: Predictions, naming: runs.Naming, 
     assert values is not None
     settings = {
         "content_hash": digests.of_values(
-            digests.of_rows(matched.select("image_id")), digests.of_bytes(values[matched["row"].to_numpy()].tobytes())
+            digests.of_rows(matched.select("image_id")), digests.of_bytes(values.tobytes())
         ),
         "train_counts": None if counts is None else counts.tolist(),
     }
@@ -169,8 +172,8 @@ def _check_labels(labels: pl.Series, matched: pl.DataFrame, dataset: Dataset) ->
         log.warning(f"These {problem}, whose labels are used: {examples(differing)}.")
 
 
-def _logits(given: Predictions, ids: pl.Series, columns: list[str], classes: list[str]) -> Floats:
-    """Logits in the data set's class order. A class that the model lacks is never predicted."""
+def _logits(given: Predictions, ids: pl.Series, used: Integers, columns: list[str], classes: list[str]) -> Floats:
+    """The used rows' logits in the data set's class order. A class that the model lacks is never predicted."""
     if given.classes is None:
         raise WorkbenchError("Pass `classes`, the name of each column: columns are never matched by order.")
     values = given.probabilities if given.logits is None else given.logits
@@ -185,6 +188,7 @@ def _logits(given: Predictions, ids: pl.Series, columns: list[str], classes: lis
         scores = np.stack([np.zeros_like(scores), scores], axis=1)
     if scores.shape != (len(ids), len(columns)):
         raise WorkbenchError(f"{len(ids):,} ids and {len(columns)} classes don't fit scores of shape {scores.shape}.")
+    ids, scores = ids.gather(used), scores[used]
     unusable = (~np.isfinite(scores)).sum(axis=1) > 0
     _refuse(ids.filter(unusable).to_list(), "images have a score that is NaN, infinite, empty or no number")
     if given.logits is None:

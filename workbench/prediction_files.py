@@ -197,7 +197,8 @@ def _with_scores(given: Predictions, scores: NDArray[np.float64], kind: Kind | N
         for whole in (1, 100):
             if (np.abs(sums / whole - 1) <= SUM_TOLERANCE).mean() >= 0.5:
                 return replace(given, probabilities=scores / whole)
-    if kind is None and np.isfinite(scores).all() and scores.min() >= 0 and scores.max() <= 1:
+    known = scores[np.isfinite(scores)]
+    if kind is None and known.size and known.min() >= 0 and known.max() <= 1:
         raise WorkbenchError(
             f"The scores in {path} lie between 0 and 1 but don't sum to 1. Check that every class has a column, "
             "or pass --scores logits to take them as they are."

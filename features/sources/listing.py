@@ -83,14 +83,14 @@ def in_natural_order(names: Iterable[str]) -> list[str]:
 def label_column(columns: Sequence[str], candidates: Sequence[str], chosen: str | None, file: Path) -> str | None:
     """The column that the user chose, else one with a usual name, else the only one that could hold labels."""
     if chosen is not None:
-        if (found := matching.heading(columns, [chosen])) or chosen == NO_LABELS:
+        if (found := chosen if chosen in columns else matching.heading(columns, [chosen])) or chosen == NO_LABELS:
             return found
         raise unknown(f"column of {file}:", chosen, columns)
     if found := matching.heading(columns, tables.LABEL_COLUMNS):
-        return found
+        candidates = [name for name in columns if matching.heading([name], [found])]  # "label" beside "Label"
     if len(candidates) > 1:
         raise WorkbenchError(
-            f"{file} has no column called 'label', and several that could be it: {examples(candidates, most=10)}. "
+            f"{file} has several columns that could hold the labels: {examples(candidates, most=10)}. "
             f"Name one with --label-column, or pass --label-column {NO_LABELS}."
         )
     return next(iter(candidates), None)

@@ -34,12 +34,6 @@ def _rows(path: Path, chosen: str | None) -> pl.DataFrame:
     of_labels = shared.label_column(names, others, chosen, path)
     if of_labels and not chosen and not matching.heading([of_labels], tables.LABEL_COLUMNS):
         log.info(f"The labels are in the column {of_labels!r}. --label-column names another.")
-    if of_labels and table.columns[of_labels].dtype.is_nested():
-        raise WorkbenchError(f"{path} has several labels per image. The workbench takes one.")
-    labels = table.texts(of_labels).str.normalize("NFC").str.replace_all(r"[\s\x00]+", " ").str.strip_chars()
-    labels = labels.replace({label: matching.unescaped(label) for label in labels.drop_nulls().unique()})
-    if labels.str.contains(r"^-?\d+\.0$").all():  # how pandas writes integers with gaps
-        labels = labels.str.strip_suffix(".0")
 
     names = [name for name in names if name != of_labels]  # --label-column may name one called "group"
     written = table.filled(of_paths).to_list()
@@ -49,12 +43,24 @@ def _rows(path: Path, chosen: str | None) -> pl.DataFrame:
         {
             "image_id": [matching.plain_path(text).removeprefix(inside) for text in written],
             "split": shared.splits_of(table.texts(matching.heading(names, shared.SPLIT_COLUMNS)), path),
-            "label": labels,
+            "label": _labels(table, of_labels),
             "group": table.texts(matching.heading(names, shared.GROUP_COLUMNS)).str.normalize("NFC"),
             "file": pl.Series([files.get(text) for text in written], dtype=pl.String),
             "file_stamp": [file_stamp(Path(files[text])) if text in files else "" for text in written],
         }
     )
+
+
+def _labels(table: tables.Table, column: str | None) -> pl.Series:
+    labels = table.texts(column).str.normalize("NFC").str.replace_all(r"[\s\x00]+", " ").str.strip_chars()
+    if labels.str.contains(r'^\[(".*"|[\d, ]+)\]$').any() or (column and table.columns[column].dtype.is_nested()):
+        raise WorkbenchError(f"{table.path} has a list of labels for an image. The workbench takes one label.")
+    blank = {"", *folders.UNLABELLED}
+    labels = labels.replace(
+        {label: None if label.casefold() in blank else matching.unescaped(label) for label in set(labels.drop_nulls())}
+    )
+    # How pandas writes integers with gaps, perhaps with rows typed in later.
+    return labels.str.strip_suffix(".0") if labels.str.contains(r"^-?\d+(\.0)?$").all() else labels
 
 
 def _files(root: Path, written: list[str]) -> dict[str, str]:

@@ -116,6 +116,18 @@ def test_the_column_chosen_for_labels_is_nothing_else(tree, column):
     assert rows.select("label", "group", "split").rows() == [("cat", None, None), ("dog", None, None)]
 
 
+def test_labels_that_mean_the_same_or_nothing_or_are_unclear(tree):
+    root = tree("1.jpg", "2.jpg", "3.jpg", "4.jpg")
+    path = write_list(root, "path,label\n1.jpg,1.0\n2.jpg,1\n3.jpg,Unlabeled\n4.jpg,\0\n")
+    assert [label for _, label in listed(path).values()] == ["1", "1", None, None]
+    (root / "list.jsonl").write_text('{"path": "1.jpg", "label": ["cat", "dog"]}')
+    path = write_list(root, "path,Label,label\n1.jpg,cat,dog\n")
+    for file, cause in ((root / "list.jsonl", "list of labels"), (path, "'Label', 'label'")):
+        with pytest.raises(WorkbenchError, match=cause):
+            listed(file)
+    assert listed(path, "label") == {"1.jpg": (None, "dog")}
+
+
 def test_a_list_as_people_type_it(tree):
     root = tree("a/1.jpg", "a/2.JPG", "a/cafe\u0301.jpg", "4.jpg", "5.jpg", "unlisted.jpg")
     path = write_list(

@@ -154,6 +154,11 @@ def test_predictions_for_an_excluded_image_are_no_mistake(ws, cli, root, correct
     correct(f"image_id,action\n{ids[0]},exclude\n")
     ws.add_run("r", "images", image_ids=ids, predicted=["cat"] * len(ids))
     assert set(ws.sql("FROM predictions")["image_id"]) == set(ids[1:])
+    ws.add_run("blank", "images", image_ids=ids, predicted=[None, "cat", "dog", "cat"])
+    ws.add_run("nan", "images", image_ids=ids, classes=["cat", "dog"], logits=[float("nan"), -1, 1, -1])
+    for run in ("blank", "nan"):
+        stored = ws.sql("SELECT image_id, predicted FROM predictions WHERE run = ?", [run])
+        assert dict(stored.rows()) == dict(zip(ids[1:], ["cat", "dog", "cat"], strict=True))
 
 
 def test_bad_corrections_change_nothing(ws, cli, root, correct):

@@ -79,7 +79,9 @@ def test_search_by_text_and_by_example(photos_ws, data, tmp_path, cli):
     assert {row["label"] for row in search("a photo of a sunflower")} == {"sunflowers"}
     parts = [photos_ws.features("photos", "clip-b32", split) for split in ("train", "test")]
     x, ids = (np.concatenate([getattr(part, name) for part in parts]) for name in ("vectors", "image_ids"))
-    assert [row["image_id"] for row in search("--like", ids[0])] == list(ids[np.argsort(-x @ x[0])[1:6]])
+    assert [row["image_id"] for row in search("--like", ids[0].replace("/", "\\"))] == list(
+        ids[np.argsort(-x @ x[0])[1:6]]
+    )
     Image.open(data / "photos" / ids[0]).save(tmp_path / "outside.png")
     assert search("--like", tmp_path / "outside.png")[0]["image_id"] == ids[0]
 

@@ -44,6 +44,6 @@ def test_unlabelled_photos_added_after_the_run_are_ranked(photos_ws, data, tmp_p
     synthetic.add_random_run(photos_ws, "imported", "photos")
     cli("add", root)
     for name in (run, "imported"):
-        ids = [row["image_id"] for row in suggested(cli, name, "sunflowers", 100)]
+        ids = [row["image_id"] for row in suggested(cli, name, "Sunflowers", 100)]
         assert len(ids) == len(test)
         assert all(image_id.startswith("unlabelled/sunflowers-") for image_id in ids[:2])

@@ -35,3 +35,19 @@ def test_the_precision_holds_on_new_images_in_other_shares(shares):
     given = confidence >= floors[predicted]
     assert given.mean() > 0.5
     assert min((labels[given & (predicted == c)] == c).mean() for c in range(3)) > 0.94
+
+
+def test_thresholds_from_few_images_are_seldom_too_lucky():
+    # The lowest threshold that just passes on its own sample falls short about half of the time.
+    random, precisions = np.random.default_rng(0), []
+
+    def draw(count):
+        labels = np.arange(count) % 3
+        return 2 * (random.normal(size=(count, 3)) + 2 * np.eye(3)[labels]), labels
+
+    logits, labels = draw(30_000)
+    predicted, confidence = abstention.decide(logits)
+    for _ in range(100):
+        given = confidence >= abstention.thresholds(*draw(600), np.full(3, 1 / 3), 0.95)[predicted]
+        precisions += [(labels[given & (predicted == c)] == c).mean() for c in np.unique(predicted[given])]
+    assert len(precisions) > 270 and np.mean(np.array(precisions) < 0.95) < 0.25
