@@ -24,7 +24,7 @@ def main() -> None:
     parser.add_argument("--only", default="", help="measure just the rows whose name matches this regular expression")
     arguments = parser.parse_args()
     if arguments.data is None or not (arguments.data / "cifar10").is_dir():
-        parser.error("--data (make bench DATA=...) must be a folder with cifar10/ and photos/: see docs/architecture.md")
+        parser.error("--data (make bench DATA=...) must hold cifar10/ and photos/: see docs/architecture.md")
     if strangers := set(arguments.names) - set(NAMES):
         parser.error(f"unknown benchmark {', '.join(strangers)}; choose from {', '.join(NAMES)}")
     print(hardware(), flush=True)

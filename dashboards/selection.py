@@ -162,7 +162,7 @@ def _settled(key: str, options: Sequence[str], default: str | None, resets: Sequ
     value = given(key)
     if value is None or value not in options:
         if key in st.query_params and f"widget:{key}" not in st.session_state:
-            st.toast(f"The link asks for {text.literal(value or '')}, which isn't here or doesn't suit this page.", duration="infinite")
+            st.toast(f"The link asks for {text.literal(value or '')}, which this page can't show.", duration="infinite")
         for stale in resets if key in st.query_params else ():
             put(stale, None)
         value = default if default is not None and default in options else options[0]

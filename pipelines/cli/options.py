@@ -9,7 +9,7 @@ Format = Literal["table", "csv", "json"]
 SOURCES = (
     "A folder of class folders, a list of paths and labels, Parquet files, a hub id, digits, or a data set's name."
 )
-_ENCODERS = "clip-b32, clip-b16, resnet18, resnet18-int8, resnet50, dinov2-s, dinov2-b, open_clip:MODEL/TAG or timm:NAME"
+_ENCODERS = "clip-b32, clip-b16, resnet18[-int8], resnet50, dinov2-s, dinov2-b, open_clip:MODEL/TAG or timm:NAME"
 _IMBALANCES = "stairs, longtail:100, step:50, shots:16, keep:cat=0.1,dog=0.5 or none"
 _REMEDIES = "none, balanced-sampling, inverse, inverse-sqrt, effective-number, balanced-softmax or post-hoc"
 
