@@ -33,7 +33,7 @@ reproduce: $(INSTALLED) ## Run the three reference studies (DATA=folder REPEATS=
 	@$(BIN)/workbench study all $${DATA:+--source "$$DATA"} $${REPEATS:+--repeats "$$REPEATS"}
 
 test: $(INSTALLED) ## Run the tests (WORKBENCH_TEST_DATA=folder adds those on real images)
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: $(INSTALLED) ## Run ruff, mypy and import-linter
 	$(BIN)/ruff check .

@@ -1,6 +1,8 @@
 """Pixels to unit vectors, on one device."""
 
+import ctypes
 import logging
+import platform
 from functools import cache
 
 import numpy as np
@@ -14,11 +16,13 @@ from workbench.arrays import Floats, Pixels
 from workbench.errors import WorkbenchError
 
 log = logging.getLogger("workbench")
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from malloc.h
 
 
 class Embedder:
     def __init__(self, encoder: Encoder, device: torch.device) -> None:
         self.encoder, self.device = encoder, device
+        _keep_freed_memory()
         self.tower = towers.image_tower(encoder, device)
         # On a CPU, small batches keep the activations in cache.
         light = "B-32" in encoder.architecture or encoder.family == "resnet-int8"
@@ -59,6 +63,13 @@ class Embedder:
         with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):  # float32 means float32
             vectors = self.tower(pixels)
         return functional.normalize(vectors.float(), dim=1)
+
+
+def _keep_freed_memory() -> None:
+    """glibc hands each batch's activations back to the system, and faulting them in again costs several percent."""
+    if platform.libc_ver()[0] == "glibc":
+        for setting, size in ((M_MMAP_THRESHOLD, 32 * 2**20), (M_TRIM_THRESHOLD, 256 * 2**20)):
+            ctypes.CDLL(None).mallopt(setting, size)
 
 
 def enlarge(pixels: Tensor, size: int) -> Tensor:

@@ -30,6 +30,8 @@ def judge(train: Examples, test_vectors: Floats, test_labels: Integers, device: 
     """Verdicts on the training images, out of fold, and then on the test images, by a head of all training images.
 
     A head learns mistakes that are systematic, so it is fitted twice: the second time without the first one's suspects.
+    Those were picked by heads that knew the other folds' labels, so a margin leans a little toward its label. It ranks
+    planted errors better than a strictly nested fit does, but is no estimate of accuracy.
     """
     balanced, plain = remedies.named("post-hoc"), remedies.named("none")
     counts, held_out = train.counts(), train.held_out

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Literal, Protocol
 
 import torch
@@ -89,10 +90,16 @@ class Layers:
         if not self.onednn:
             return plain
         shape = (padding, strides, dilation, 1)
-        packed = torch.ops.mkldnn._reorder_convolution_weight(weight, *shape)
+        ops = torch.ops.mkldnn
+
+        @lru_cache(maxsize=2)
+        def packed_for(size: torch.Size) -> Tensor:
+            """The best layout depends on the input's size, and oneDNN would redo any other on every call."""
+            laid_out: Tensor = ops._reorder_convolution_weight(weight, *shape, list(size))
+            return laid_out
 
         def fused(x: Tensor, residual: Tensor | None = None) -> Tensor:
-            ops = torch.ops.mkldnn
+            packed = packed_for(x.shape)
             y: Tensor = (
                 ops._convolution_pointwise(x, packed, bias, *shape, activation, [], "")
                 if residual is None

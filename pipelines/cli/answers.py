@@ -11,6 +11,7 @@ import workbench
 from pipelines.cli import output
 from pipelines.cli.options import Format, FormatOption, RunArgument, WorkspaceOption
 from workbench import WorkbenchError, Workspace, console, diagnosis, runs, verdicts
+from workbench.store import Reader
 
 app = typer.Typer()
 log = logging.getLogger("workbench")
@@ -18,9 +19,11 @@ CLASSES_SHOWN = 20
 SMALL_TEST_CLASS = 30  # images. Below it, cross-validated recall is shown too
 
 
-def leaderboard(ws: Workspace, form: Format, where: str, values: list[Any], title: str | None = None) -> pl.DataFrame:
+def leaderboard(
+    source: Workspace | Reader, form: Format, where: str, values: list[Any], title: str | None = None
+) -> pl.DataFrame:
     """Print the scores of the runs that match, and return them."""
-    rows = ws.sql(f"FROM run_scores WHERE {where} ORDER BY dataset, stale, balanced_accuracy DESC, run", values)
+    rows = source.sql(f"FROM run_scores WHERE {where} ORDER BY dataset, stale, balanced_accuracy DESC, run", values)
     brief = rows.select(
         pl.col("run") + pl.when("stale").then(pl.lit(" (stale)")).otherwise(pl.lit("")),
         "accuracy",
@@ -56,6 +59,8 @@ def report(
         if leaderboard(ws, form, "kind <> 'sweep'", []).is_empty():
             log.info("There are no runs yet. `workbench features` and `workbench fit` make some.")
         return
+    if form == "table" and ws.store.writable and diagnosis.diagnose(ws.store, run):
+        ws.sync()
     with ws.store.read() as reader:
         known = runs.get(reader, run)
         classes = reader.sql(
@@ -66,13 +71,13 @@ def report(
                ORDER BY m.recall NULLS LAST, m.position""",
             [run],
         )
-    if form != "table":
-        output.show(classes, form)
-        return
-    leaderboard(ws, form, "run = ?", [run])
-    _classes(classes)
-    _errors(ws, known)
-    _diagnosis(ws, run)
+        if form == "table":
+            leaderboard(reader, form, "run = ?", [run])
+            _classes(classes)
+            _errors(reader, known)
+            _diagnosis(reader, run)
+            return
+    output.show(classes, form)  # outside the lock, since it can be long enough to wait on a pager
 
 
 @app.command()
@@ -123,12 +128,11 @@ def _classes(classes: pl.DataFrame) -> None:
         output.say(f"{len(classes) - CLASSES_SHOWN:,} better classes are left out. --format csv prints all.")
 
 
-def _errors(ws: Workspace, run: runs.Run) -> None:
+def _errors(reader: Reader, run: runs.Run) -> None:
     k = 5 if len(run.classes) > 5 else 2
-    with ws.store.read() as reader:
-        pairs = reader.sql("SELECT * EXCLUDE (run) FROM hardest_pairs WHERE run = ? LIMIT 5", [run.name])
-        [ece] = reader.column("FROM calibration_error(?)", [run.name])
-        [top] = reader.column("SELECT accuracy FROM top_k(?, ?)", [run.name, k])
+    pairs = reader.sql("SELECT * EXCLUDE (run) FROM hardest_pairs WHERE run = ? LIMIT 5", [run.name])
+    [ece] = reader.column("FROM calibration_error(?)", [run.name])
+    [top] = reader.column("SELECT accuracy FROM top_k(?, ?)", [run.name, k])
     if len(pairs):
         output.show(pairs, title="Hardest pairs")
     if ece is not None:
@@ -136,10 +140,8 @@ def _errors(ws: Workspace, run: runs.Run) -> None:
         output.say(f"Expected calibration error {ece:.4f}." + ("" if top is None else f" Top-{k} accuracy {top:.4f}."))
 
 
-def _diagnosis(ws: Workspace, run: str) -> None:
-    if ws.store.writable and diagnosis.diagnose(ws.store, run):
-        ws.sync()
-    found = ws.sql("FROM class_diagnoses WHERE run = ? ORDER BY recall NULLS FIRST, class", [run])
+def _diagnosis(reader: Reader, run: str) -> None:
+    found = reader.sql("FROM class_diagnoses WHERE run = ? ORDER BY recall NULLS FIRST, class", [run])
     if found.is_empty():
         return
     weak = found.drop_nulls("cause")

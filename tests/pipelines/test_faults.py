@@ -83,13 +83,17 @@ def test_a_kill_loses_nothing_published_and_the_command_then_completes(filled, c
         "rm": ("rm", "dataset", "big", "--yes"),
         "sync": ("sync",),
     }[job]
+    shutil.copytree(filled.store.root, tmp_path / "before")
     undisturbed = workbench.open(shutil.copytree(filled.store.root, tmp_path / "undisturbed"))
     started = os.times().children_user
     finish(start(*command, "--workspace", undisturbed.store.root))
     took, chance, killed = os.times().children_user - started, random.Random(job), 0
 
     # Once at any moment, then within moments of the first write to the record and to the replica.
-    for file in (None, filled.store.record, filled.store.replica):
+    for file in (None, *[filled.store.record] * (job != "sync"), filled.store.replica):
+        if job in ("rm", "sync"):  # one transaction, which an earlier kill may have come too late for
+            shutil.rmtree(filled.store.root)
+            shutil.copytree(tmp_path / "before", filled.store.root)
         process = start(*command)
         if file:
             stamp, log = file.stat().st_mtime_ns, file.with_suffix(".duckdb.wal")
