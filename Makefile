@@ -2,6 +2,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
+# These wait on a live page, so they run alone.
+IN_BROWSER := tests/dashboards/test_browser.py tests/dashboards/test_data_page.py
 
 # Values reach the shell through its environment, so spaces and quotes in a path stay text.
 export DATA LIMIT ENCODERS REPEATS PORT BENCH
@@ -33,7 +35,8 @@ reproduce: $(INSTALLED) ## Run the three reference studies (DATA=folder REPEATS=
 	@$(BIN)/workbench study all $${DATA:+--source "$$DATA"} $${REPEATS:+--repeats "$$REPEATS"}
 
 test: $(INSTALLED) ## Run the tests (WORKBENCH_TEST_DATA=folder adds those on real images)
-	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile $(IN_BROWSER:%=--ignore %)
+	$(BIN)/pytest $(IN_BROWSER)
 
 lint: $(INSTALLED) ## Run ruff, mypy and import-linter
 	$(BIN)/ruff check .

@@ -63,11 +63,12 @@ def test_the_slider_redraws_the_matrix_and_the_link_keeps_it(served, tab):
     browsing.slide(tab, 1)
     expect(found_at(1)).to_be_visible()
     expect(found_at(0)).to_be_hidden()
-    for _ in range(10):
+    for setting in ("1.05", "1.1"):
+        browsing.settle(tab)
         tab.get_by_role("slider").press("ArrowRight", delay=30)
-    tab.wait_for_url("**balance=1.5*")
+        tab.wait_for_url(f"**balance={setting}*")
     tab.goto(tab.url)
-    expect(found_at(1.5)).to_be_visible()
+    expect(found_at(1.1)).to_be_visible()
 
 
 def test_a_new_run_appears_while_a_shell_holds_the_replica(served, tab):
