@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from workbench.arrays import Integers
+from workbench.arrays import Floats, Integers
 from workbench.errors import WorkbenchError, unknown
 
 NONE = "none"
@@ -49,7 +49,12 @@ def subset(spec: str, classes: Sequence[str], labels: Integers, seed: int) -> In
 
 def turns(labels: Integers, seed: int) -> Integers:
     """Each row's place, from 0, in a shuffle of its class."""
-    order = np.lexsort((np.random.default_rng(seed).permutation(len(labels)), labels))
+    return places(labels, np.random.default_rng(seed).permutation(len(labels)))
+
+
+def places(labels: Integers, keys: Floats | Integers) -> Integers:
+    """Each row's place, from 0, when its class is sorted by `keys`."""
+    order = np.lexsort((keys, labels))
     place = np.empty(len(labels), np.int64)
     place[order] = np.arange(len(labels)) - np.searchsorted(labels[order], labels[order])
     return place

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from workbench import remedies
+from workbench import imbalance, remedies
 from workbench.arrays import Floats, Integers, Mask
 from workbench.heads import linear
 from workbench.heads.matrix import Examples
@@ -70,8 +70,6 @@ def _margins(logits: Floats, labels: Integers) -> Verdicts:
 
 def _trusted(margins: Floats, labels: Integers) -> Mask:
     """The images that aren't suspects, and enough of the least doubtful others to leave every class some."""
-    order = np.lexsort((-margins, labels))
-    place = np.empty(len(labels), np.int64)
-    place[order] = np.arange(len(labels)) - np.searchsorted(labels[order], labels[order])
+    place = imbalance.places(labels, -margins)
     trusted: Mask = ~(margins < 0) | (place < np.maximum(FEWEST_KEPT, SHARE_KEPT * np.bincount(labels))[labels])
     return trusted
