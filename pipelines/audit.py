@@ -1,6 +1,7 @@
 """The job that audits a data set: suspected label errors, duplicates and a map."""
 
 import logging
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -58,7 +59,7 @@ def default_encoder(workspace: Workspace, dataset: str) -> str:
 
 def _label_margins(workspace: Workspace, dataset: str, encoder: str) -> pl.DataFrame:
     from workbench import label_errors
-    from workbench.devices import best_device
+    from workbench.devices import wherever_it_fits
 
     with workspace.store.read() as reader:
         pool = validation.pool(reader, dataset)
@@ -70,7 +71,8 @@ def _label_margins(workspace: Workspace, dataset: str, encoder: str) -> pl.DataF
     classes = pool.dataset.classes
     log.info(f"Checking {len(pool.images) + len(test):,} labels.")
     train = Examples(train_vectors, pool.labels, pool.folds(seed=0, holdout=False), len(classes))
-    found = label_errors.judge(train, test_vectors[0], validation.positions(test["label"], classes), best_device())
+    test_labels = validation.positions(test["label"], classes)
+    found = wherever_it_fits(partial(label_errors.judge, train, test_vectors[0], test_labels))
     rows = pl.concat([pool.images, test]).select("image_id")
     return rows.with_columns(rival=pl.Series(classes).gather(found.rivals), margin=found.margins).drop_nans("margin")
 
@@ -78,7 +80,7 @@ def _label_margins(workspace: Workspace, dataset: str, encoder: str) -> pl.DataF
 def _duplicates(workspace: Workspace, dataset: str, encoder: str, images: pl.DataFrame) -> tuple[pl.DataFrame, int]:
     """The pairs, and the number of images whose pixels couldn't be had."""
     from workbench import duplicates
-    from workbench.devices import best_device
+    from workbench.devices import wherever_it_fits
 
     first = duplicates.originals(images)
     pixels, unread = _sketches(workspace, dataset, first)
@@ -90,7 +92,7 @@ def _duplicates(workspace: Workspace, dataset: str, encoder: str, images: pl.Dat
     with workspace.store.read() as reader:
         [found] = vectors.load(reader, dataset, encoder, first)
     log.info(f"Looking for duplicates among {len(images):,} images.")
-    return duplicates.find(images, found, pixels, best_device()), unread
+    return wherever_it_fits(partial(duplicates.find, images, found, pixels)), unread
 
 
 def _sketches(workspace: Workspace, dataset: str, images: pl.DataFrame) -> tuple[Pixels, int]:

@@ -2,6 +2,7 @@
 
 import logging
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -78,7 +79,7 @@ def suggest(workspace: Workspace, run_name: str, class_name: str, count: int) ->
 
 
 def _stand_in(workspace: Workspace, run: Run, encoder: str) -> tuple[Head, list[str], Floats]:
-    from workbench.devices import best_device
+    from workbench.devices import wherever_it_fits
     from workbench.heads import linear
 
     with workspace.store.read() as reader:
@@ -86,5 +87,5 @@ def _stand_in(workspace: Workspace, run: Run, encoder: str) -> tuple[Head, list[
         pool.require_two_classes()
         found = vectors.load(reader, run.dataset, encoder, pool.images)
     data = Examples(found, pool.labels, pool.folds(run.seed or 0), len(pool.dataset.classes))
-    [fitted] = linear.fit(data, [remedies.named(remedies.DEFAULT)], None, best_device())
+    [fitted] = wherever_it_fits(partial(linear.fit, data, [remedies.named(remedies.DEFAULT)], None))
     return fitted.head, pool.dataset.classes, fitted.prior

@@ -7,7 +7,7 @@ import torch
 from tests.processes import contents
 from tests.synthetic import add_dataset, add_vectors, blobs
 from workbench import devices, vectors
-from workbench.heads import linear
+from workbench.heads import LinearProbe
 
 FIT = ("fit", "toy", "--encoder", "resnet18")
 SWEEP = ("sweep", "toy", "--encoder", "resnet18", "--format", "json")
@@ -50,17 +50,21 @@ def test_test_labels_choose_nothing(ws, cli, head):
     assert not first["label"].equals(second["label"])
 
 
-def test_a_head_that_does_not_fit_the_gpu_is_fitted_on_the_cpu(ws, cli, monkeypatch):
-    def cramped(*arguments, fit=linear.fit):
-        if arguments[-1].type != "cpu":
+def test_work_on_vectors_that_do_not_fit_the_gpu_goes_on_with_the_cpu(ws, cli, monkeypatch):
+    def cramped(tensor, target, *others, to=torch.Tensor.to, **options):
+        if target == torch.device("meta"):
             raise torch.OutOfMemoryError
-        return fit(*arguments)
+        return to(tensor, target, *others, **options)
 
     add_dataset(ws, noise=0.1)
     monkeypatch.setattr(devices, "best_device", lambda: torch.device("meta"))
-    monkeypatch.setattr(linear, "fit", cramped)
-    assert "Going on with the CPU" in cli(*FIT).err
+    monkeypatch.setattr(torch.Tensor, "to", cramped)
+    for command in (FIT, ("audit", "toy")):
+        assert "Going on with the CPU" in cli(*command).err
     assert ws.sql("SELECT accuracy FROM leaderboard").item() == 1
+    assert ws.sql("SELECT count(*) FROM label_margins WHERE margin > 0").item() == 300
+    train = ws.features("toy", "resnet18", "train")
+    assert LinearProbe().fit(train.vectors, train.labels).score(train.vectors, train.labels) == 1
 
 
 def test_imbalance_thins_validation_too(ws, cli):

@@ -1,6 +1,8 @@
 """The heads as scikit-learn classifiers."""
 
-from typing import Any, Self
+from collections.abc import Callable
+from functools import partial
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import torch
@@ -13,11 +15,12 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from workbench import remedies, validation
 from workbench.arrays import Floats
-from workbench.devices import best_device
+from workbench.devices import wherever_it_fits
 from workbench.errors import WorkbenchError, examples
 from workbench.heads import gda, linear, prompt
 from workbench.heads.matrix import Examples, Fitted, Head, unit, zero_shot
 
+T = TypeVar("T")
 _FLOATS = [np.float32, np.float64]
 
 
@@ -86,7 +89,7 @@ class LinearProbe(_Classifier):
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         data = self._examples(X, y, self.random_state if self.C is None else None)
-        [fitted] = linear.fit(data, [remedies.named(self.remedy)], self.C, _device(data))
+        [fitted] = _on_device(linear.fit, data, [remedies.named(self.remedy)], self.C)
         self.C_ = fitted.findings["C"]
         return self._keep(fitted)
 
@@ -105,9 +108,8 @@ class GDA(_Classifier):
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         data = self._examples(X, y, self.random_state, self.classes)
-        return self._keep(
-            gda.fit(data, self._class_vectors(self.text_vectors), remedies.named(self.remedy), _device(data))
-        )
+        text = self._class_vectors(self.text_vectors)
+        return self._keep(_on_device(gda.fit, data, text, remedies.named(self.remedy)))
 
 
 class PromptHead(_Classifier):
@@ -127,7 +129,7 @@ class PromptHead(_Classifier):
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         data = self._examples(X, y, None, self.classes)
         text, recipe = self._class_vectors(self.text_vectors), prompt.Recipe(epochs=self.epochs)
-        return self._keep(prompt.fit(data, text, remedies.named(self.remedy), recipe, self.random_state, _device(data)))
+        return self._keep(_on_device(prompt.fit, data, text, remedies.named(self.remedy), recipe, self.random_state))
 
 
 class ZeroShot(_Classifier):
@@ -144,7 +146,8 @@ class ZeroShot(_Classifier):
         return self._keep(Fitted(zero_shot(text[None]), equal, equal / equal.sum()))
 
 
-def _device(data: Examples) -> torch.device:
-    """Apple's GPUs have no float64."""
-    device = best_device()
-    return torch.device("cpu") if device.type == "mps" and data.vectors.dtype == np.float64 else device
+def _on_device(fit: Callable[..., T], data: Examples, *settings: object) -> T:
+    work = partial(fit, data, *settings)
+    if data.vectors.dtype == np.float64 and torch.backends.mps.is_available():  # Apple's GPUs have no float64
+        return work(torch.device("cpu"))
+    return wherever_it_fits(work)
