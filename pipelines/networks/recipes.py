@@ -23,7 +23,7 @@ class Recipe:
     learning_rate: float
     weight_decay: float
     schedule: str
-    momentum: float = 0.9  # of SGD
+    momentum: float = 0.9  # for Adam and AdamW, the first beta
     validation: bool = True  # hold images out
     patience: int = 0  # stop after this many epochs without a gain on validation, and keep the best. 0 keeps the last
     crop: bool = True

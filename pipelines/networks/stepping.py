@@ -78,14 +78,15 @@ class Step:
         return found
 
     def _optimizer(self) -> torch.optim.Optimizer:
-        parameters, decay = list(self.model.parameters()), self.recipe.weight_decay
+        parameters, momentum, decay = list(self.model.parameters()), self.recipe.momentum, self.recipe.weight_decay
         rate = self.rate if self.on_cuda else 0.0
         optimizer: torch.optim.Optimizer
         if self.recipe.optimizer == "sgd":
-            optimizer = torch.optim.SGD(parameters, rate, self.recipe.momentum, weight_decay=decay, fused=True)
+            optimizer = torch.optim.SGD(parameters, rate, momentum, weight_decay=decay, fused=True)
         else:
             kind = torch.optim.AdamW if self.recipe.optimizer == "adamw" else torch.optim.Adam
-            optimizer = kind(parameters, rate, weight_decay=decay, fused=True, capturable=self.on_cuda)
+            betas = (momentum, 0.999)
+            optimizer = kind(parameters, rate, betas, weight_decay=decay, fused=True, capturable=self.on_cuda)
         # A step at rate 0 allocates the optimiser's state, which a checkpoint or a graph can then rely on.
         for parameter in parameters:
             parameter.grad = torch.zeros_like(parameter)

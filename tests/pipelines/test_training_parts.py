@@ -98,9 +98,10 @@ def test_steps_equal_a_plain_loop_also_when_memory_splits_the_batch(monkeypatch,
     model = Small(room)
     plain = copy.deepcopy(model)
     plain.room = 16
-    step = step_of(model, remedy, optimizer=optimizer, smoothing=0.1)
+    step = step_of(model, remedy, optimizer=optimizer, smoothing=0.1, momentum=0.7)
     kind = {"sgd": torch.optim.SGD, "adam": torch.optim.Adam, "adamw": torch.optim.AdamW}[optimizer]
-    reference = kind(plain.parameters(), 0.01, weight_decay=0.01, **({"momentum": 0.9} if optimizer == "sgd" else {}))
+    momentum = {"momentum": 0.7} if optimizer == "sgd" else {"betas": (0.7, 0.999)}
+    reference = kind(plain.parameters(), 0.01, weight_decay=0.01, **momentum)
     counts = torch.tensor(COUNTS).float()
     weight = {"inverse": 1 / counts, "inverse-sqrt": counts**-0.5}.get(remedy)
     shift = counts.log() if remedy == "balanced-softmax" else 0
