@@ -118,17 +118,18 @@ def study(
     tables = [results.table(ws, each, known.name) for each in studies]
     if form == "csv" or form == "json":
         output.show(pl.concat(tables), form)
-        return
-    for each, table in zip(studies, tables, strict=True):
-        title = f"{each.name}: {each.title}".removesuffix(": ")
-        about, *notes = results.remarks(ws, each, known.name)
-        notes += [f"{task} diverged, and is left out." for task in diverged if task.study is each]
-        if form == "table":
-            output.show(results.readable(table), title=title)
-        else:
-            print(output.inert(f"\n## {title}\n\n{each.description}\n\n{_markdown(results.readable(table))}"))
-        for paragraph in ("", about, *[""] * bool(notes), *(f"- {note}" for note in notes)):
-            output.say(paragraph)
+    else:
+        for each, table in zip(studies, tables, strict=True):
+            title = f"{each.name}: {each.title}".removesuffix(": ")
+            about, *notes = results.remarks(ws, each, known.name)
+            if form == "table":
+                output.show(results.readable(table), title=title)
+            else:
+                print(output.inert(f"\n## {title}\n\n{each.description}\n\n{_markdown(results.readable(table))}"))
+            for paragraph in ("", about, *[""] * bool(notes), *(f"- {note}" for note in notes)):
+                output.say(paragraph)
+    if diverged:
+        raise WorkbenchError(f"These runs diverged, and the tables leave them out: {'; '.join(map(str, diverged))}.")
 
 
 def _markdown(rows: pl.DataFrame) -> str:

@@ -102,8 +102,10 @@ def test_figures_about_another_data_set_judge_nothing(cli, ws, study):
 
 
 def test_a_row_that_diverges_does_not_stop_the_others(cli, study, image_folder):
-    outcome = cli("study", study(NETWORKS), "--source", image_folder({"a": 12, "b": 12}))
-    assert "mine/wild, seed 0 diverged" in outcome.out
+    outcome = cli(
+        "study", study(NETWORKS), "--source", image_folder({"a": 12, "b": 12}), fails="out: mine/wild, seed 0."
+    )
+    assert "calm" in outcome.out
     assert workbench.open().sql("FROM runs")["run"].to_list() == ["images/mine/calm/seed0"]
 
 
