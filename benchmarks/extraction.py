@@ -5,7 +5,10 @@ Every model is loaded and warm before its clock starts. Peers decode the same fi
 
 import io
 import os
+import time
+from collections.abc import Iterator
 from importlib.util import find_spec
+from pathlib import Path
 
 import numpy as np
 import open_clip
@@ -34,6 +37,7 @@ CPU_IMAGES = {
     "dinov2-s": 512,
     "dinov2-b": 192,
 }
+PHOTO_COPIES = 128
 STOCK_SHARE = 4  # a stock loop runs on a quarter of the images
 BATCH_SIZE = {"cpu": 32, "cuda": 256, "mps": 64}
 
@@ -61,14 +65,21 @@ def stock_model(encoder: Encoder) -> torch.nn.Module:
 
 
 @torch.no_grad()
-def stock_loop(model: torch.nn.Module, files: Files, *, autocast: bool) -> np.ndarray:
-    device = best_device()
-    workers = 0 if device.type == "cpu" else os.cpu_count() - 1
-    parts = []
-    for batch in DataLoader(files, BATCH_SIZE[device.type], num_workers=workers, pin_memory=device.type == "cuda"):
-        with torch.autocast(device.type, fast_dtype(device), enabled=autocast):
-            parts.append(torch.nn.functional.normalize(model(batch.to(device, non_blocking=True)).float()))
-    return torch.cat(parts).cpu().numpy()
+def stock_loops(model: torch.nn.Module, files: Files, *autocasts: bool) -> Iterator[tuple[float, np.ndarray]]:
+    """Each loop's images per second and its vectors, after a short pass that warms the model and the workers."""
+    device, rows = best_device(), []
+    workers, size = 0 if device.type == "cpu" else os.cpu_count() - 1, BATCH_SIZE[device.type]
+    loader = DataLoader(
+        files, size, sampler=rows, num_workers=workers, persistent_workers=workers > 0, pin_memory=device.type == "cuda"
+    )
+    for autocast in autocasts:
+        for count in (workers * size or 8, len(files)):
+            rows[:], parts, started = range(min(count, len(files))), [], time.perf_counter()
+            for batch in loader:
+                with torch.autocast(device.type, fast_dtype(device), enabled=autocast):
+                    parts.append(torch.nn.functional.normalize(model(batch.to(device, non_blocking=True)).float()))
+            found = torch.cat(parts).cpu().numpy()
+        yield len(files) / (time.perf_counter() - started), found
 
 
 def openvino_rate(model: torch.nn.Module, encoder: Encoder, images) -> float:
@@ -92,9 +103,19 @@ def openvino_rate(model: torch.nn.Module, encoder: Encoder, images) -> float:
     return len(images) / seconds(loop)
 
 
+def many_photos(bench: Bench) -> Path:
+    """Copies of the sample photos, enough to time a GPU. A number after its end makes each a new image to the cache."""
+    for file in (bench.data / "photos").glob("*/*.jpg"):
+        (folder := bench.scratch / "photos" / file.parent.name).mkdir(parents=True, exist_ok=True)
+        for copy in range(PHOTO_COPIES):
+            (folder / f"{copy}-{file.name}").write_bytes(file.read_bytes() + b"%d" % copy)
+    return bench.scratch / "photos"
+
+
 def measure(bench: Bench, name: str, source: str, limit: int | None) -> None:
     encoder, ws, on_cpu = encoders.resolve(name), bench.empty(), best_device().type == "cpu"
-    dataset = add.add(ws, sources.locate(str(bench.data / source)), limit=limit).name
+    folder = many_photos(bench) if source == "photos" and not on_cpu else bench.data / source
+    dataset = add.add(ws, sources.locate(str(folder)), limit=limit).name
     with ws.store.read() as reader:
         images = datasets.images(reader, dataset)
     for _ in extraction.extract(encoder, images.head(32 if on_cpu else 4096)):
@@ -104,11 +125,7 @@ def measure(bench: Bench, name: str, source: str, limit: int | None) -> None:
     sample = images.head(len(images) // STOCK_SHARE)
     files = Files([reading.read(h) for h in reading.fetch(sample.select("file", "file_row").iter_rows())], encoder)
     model = stock_model(encoder).to(best_device())
-    rates, results = {}, {}
-    for autocast in (False,) if encoder.preprocessing.exact else (False, True):
-        stock_loop(model, Files(files.files[: 8 if on_cpu else 256], encoder), autocast=autocast)
-        took = seconds(lambda a=autocast: results.setdefault(a, stock_loop(model, files, autocast=a)))
-        rates[autocast] = len(files) / took
+    (stock, expected), *halved = stock_loops(model, files, False, *[True] * (not encoder.preprocessing.exact))
     with ws.store.read() as reader:
         [stored] = vectors.load(reader, dataset, encoder.name, sample)
     peer = openvino_rate(model, encoder, images) if on_cpu and source == "cifar10" and find_spec("openvino") else None
@@ -120,10 +137,10 @@ def measure(bench: Bench, name: str, source: str, limit: int | None) -> None:
         encoder=name,
         images=f"{len(images):,} {source}",
         ours=ours,
-        stock=beside(rates[False]),
-        autocast=beside(rates.get(True)),
+        stock=beside(stock),
+        autocast=beside(halved[0][0] if halved else None),
         OpenVINO=beside(peer),
-        cosine=f"{(stored * results[False]).sum(axis=1).mean():.6f}",
+        cosine=f"{(stored * expected).sum(axis=1).mean():.6f}",
     )
 
 
@@ -143,7 +160,7 @@ def run(bench: Bench) -> None:
         for name, count in CPU_IMAGES.items()
         if on_cpu or "int8" not in name
     ]
-    for name, source, limit in rows + [("clip-b32", "photos", None)] * on_cpu:
+    for name, source, limit in [*rows, ("clip-b32", "photos", None)]:
         if bench.wants(f"{name} {source}"):
             measure(bench, name, source, limit)
     if bench.wants("clip-b32 command"):

@@ -14,14 +14,13 @@ from torch import nn
 from torch.utils.data import DataLoader, Dataset
 from torchvision import transforms
 
-from benchmarks.measuring import Bench, seconds
+from benchmarks.measuring import Bench, command, seconds
 from features import sources
 from pipelines import add
 from pipelines.networks import loop, models, recipes
 from pipelines.networks.inputs import Inputs
 from pipelines.networks.pixels import Decoded
 from pipelines.networks.stepping import Objective, Step, training_dtype
-from pipelines.studies import files, running, tasks
 from workbench import remedies, validation
 from workbench.devices import best_device
 
@@ -57,11 +56,11 @@ class Pictures(Dataset):
 
 def run(bench: Bench) -> None:
     workspace, device = bench.empty(), best_device()
-    dataset = add.add(workspace, sources.locate(str(bench.data / "cifar10")))
     if bench.only == "studies":
-        chosen = tasks.make(workspace, dataset, tasks.choose(files.named("all"), [], None), range(1))
-        bench.row(job="all three studies, one seed", seconds=seconds(lambda: running.run(workspace, dataset, chosen)))
+        took, peak = command(workspace, "study", "all", "--source", bench.data / "cifar10")
+        bench.row(command="workbench study all, in an empty workspace", seconds=took, peak_MB=peak)
         return
+    dataset = add.add(workspace, sources.locate(str(bench.data / "cifar10")))
     on_cpu = device.type == "cpu"
     with workspace.store.read() as reader:
         pool = validation.pool(reader, dataset.name)
