@@ -1,5 +1,6 @@
 import csv
 import io
+import os
 import subprocess
 import sys
 
@@ -97,3 +98,9 @@ def test_reading_commands_import_nothing_heavy(ws):
         assert not {"torch", "sklearn", "scipy", "pandas", "streamlit"} & {
             line.split()[-1] for line in imports.splitlines()
         }
+
+
+def test_redirected_results_are_utf8_whatever_the_code_page(ws):
+    windows = os.environ | {"PYTHONIOENCODING": "cp1252"}
+    process = start("sql", "SELECT 'café 猫' AS class", "--format", "csv", env=windows, encoding="utf-8")
+    assert finish(process).splitlines() == ["class", "café 猫"]
