@@ -3,6 +3,7 @@
 import ctypes
 import logging
 import platform
+from collections.abc import Callable
 from functools import cache
 
 import numpy as np
@@ -21,20 +22,20 @@ M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from malloc.h
 
 class Embedder:
     def __init__(self, encoder: Encoder, device: torch.device) -> None:
-        self.encoder, self.device = encoder, device
+        self.encoder, self.device, self.on_cuda = encoder, device, device.type == "cuda"
         _keep_freed_memory()
         self.tower = towers.image_tower(encoder, device)
         # On a CPU, small batches keep the activations in cache.
         light = "B-32" in encoder.architecture or encoder.family == "resnet-int8"
-        self.batch_size = {"cuda": 512, "cpu": 16 if light else 8}.get(device.type, 64)
+        self.batch_size = {"cuda": 1024, "cpu": 16 if light else 8}.get(device.type, 64)
 
     def __call__(self, pixels: Pixels, *, mirrored: bool = False) -> Floats:
         """Vectors (n, d) for pixels (n, side, side, 3), which stay bytes until they are on the device."""
-        return self.collect(self.start(pixels, mirrored=mirrored))
+        return self.start(pixels, mirrored=mirrored)()
 
     @torch.inference_mode()
-    def start(self, pixels: Pixels, *, mirrored: bool) -> Tensor:
-        """The vectors on the device. A GPU is still computing them when this returns."""
+    def start(self, pixels: Pixels, *, mirrored: bool) -> Callable[[], Floats]:
+        """Begin on the vectors. The function that this returns waits for them, and not for batches begun later."""
         parts: list[Tensor] = []
         done = 0
         while done < len(pixels):
@@ -49,16 +50,22 @@ class Embedder:
                     ) from error
                 self.batch_size //= 2
                 log.info(f"The device ran out of memory. Going on with batches of {self.batch_size}.")
-        return torch.cat(parts)
+        arriving = torch.cat(parts).to("cpu", non_blocking=self.on_cuda)
+        arrival = torch.cuda.current_stream(self.device).record_event() if self.on_cuda else None
 
-    def collect(self, started: Tensor) -> Floats:
-        vectors = started.cpu().numpy()
-        if not np.isfinite(vectors).all():
-            raise WorkbenchError(f"{self.encoder.name} gave NaN, which half precision can cause. Try --exact.")
-        return vectors
+        def collect() -> Floats:
+            if arrival:
+                arrival.synchronize()
+            vectors = arriving.numpy()
+            if not np.isfinite(vectors).all():
+                raise WorkbenchError(f"{self.encoder.name} gave NaN, which half precision can cause. Try --exact.")
+            return vectors
+
+        return collect
 
     def _embed(self, pixels: Tensor, mirrored: bool) -> Tensor:
-        pixels = pixels.to(self.device, non_blocking=True)
+        # From pageable memory, the copy would wait for the batch before it.
+        pixels = (pixels.pin_memory() if self.on_cuda else pixels).to(self.device, non_blocking=True)
         pixels = enlarge(pixels.flip(2) if mirrored else pixels, self.encoder.preprocessing.size)
         with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):  # float32 means float32
             vectors = self.tower(pixels)

@@ -1,12 +1,12 @@
 """Decoding in parallel, ahead of the encoder, with only a few batches in memory."""
 
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
 from contextlib import closing
 from dataclasses import dataclass
 from functools import lru_cache, partial
-from itertools import islice
+from itertools import groupby, islice
 from typing import TYPE_CHECKING
 
 import loky
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from features.embedder import Embedder
 
 PROCESSES_FROM = 2_000  # images. Fewer are decoded before processes would have started
+JOINED_BATCHES, JOINED_UP_TO = 4, 64  # pixels along each side
 
 
 @dataclass(frozen=True)
@@ -54,13 +55,25 @@ def extract(encoder: Encoder, images: pl.DataFrame, views: tuple[bool, ...] = (F
     with closing(Decoding(images, encoder.preprocessing, 32 if on_cpu else 256, overlap=not on_cpu)) as batches:
         load(encoder)
         collect: Callable[[], Extracted] | None = None
-        # A GPU computes one batch while the next is fetched and the last is stored.
-        for batch in batches:
-            done, collect = collect() if collect else None, _start(encoder, batch, views)
-            if done:
-                yield done
+        # A batch begins before the last is collected, so a GPU never waits for its next work.
+        for batch in batches if on_cpu else joined(batches):
+            earlier, collect = collect, _start(encoder, batch, views)
+            if earlier:
+                yield earlier()
         if collect:
             yield collect()
+
+
+def joined(batches: Iterable[Batch]) -> Iterator[Batch]:
+    """Tiny images in larger batches. They decode so fast that a GPU would wait for Python to start each one."""
+    for side, alike in groupby(batches, key=lambda batch: batch.pixels.shape[1]):
+        while group := list(islice(alike, JOINED_BATCHES if side <= JOINED_UP_TO else 1)):
+            yield Batch(
+                [image_hash for batch in group for image_hash in batch.hashes],
+                np.concatenate([batch.pixels for batch in group]),
+                {image_hash: why for batch in group for image_hash, why in batch.undecodable.items()},
+                {image_hash: why for batch in group for image_hash, why in batch.unavailable.items()},
+            )
 
 
 def embed_batch(encoder: Encoder, batch: Batch, views: tuple[bool, ...]) -> Extracted:
@@ -71,7 +84,7 @@ def _start(encoder: Encoder, batch: Batch, views: tuple[bool, ...]) -> Callable[
     embedder = load(encoder)
     started = [embedder.start(batch.pixels, mirrored=view) for view in views] if batch.hashes else []
     return lambda: Extracted(
-        batch.hashes, np.array([embedder.collect(view) for view in started]), batch.undecodable, batch.unavailable
+        batch.hashes, np.array([collect() for collect in started]), batch.undecodable, batch.unavailable
     )
 
 

@@ -87,8 +87,13 @@ class Layers:
             y = functional.conv2d(x, weight, bias, strides, padding)
             return _ACTIVATIONS[activation](y if residual is None else y.add_(residual))
 
+        def by_cudnn(x: Tensor, residual: Tensor | None = None) -> Tensor:
+            if residual is None:
+                return torch.cudnn_convolution_relu(x, weight, bias, strides, padding, dilation, 1)
+            return torch.cudnn_convolution_add_relu(x, weight, residual, 1, bias, strides, padding, dilation, 1)
+
         if not self.onednn:
-            return plain
+            return by_cudnn if weight.is_cuda and torch.version.cuda and activation == "relu" else plain
         shape = (padding, strides, dilation, 1)
         ops = torch.ops.mkldnn
 

@@ -197,3 +197,18 @@ def test_decoding_in_processes_keeps_the_order(monkeypatch):
     batches = list(extraction.Decoding(images, encoders.resolve("resnet18").preprocessing, 7, overlap=True))
     expected = [np.asarray(Image.open(io.BytesIO(file)).convert("RGB")) for file in files]
     np.testing.assert_array_equal(np.concatenate([batch.pixels for batch in batches]), expected)
+
+
+def test_batches_joined_for_a_gpu_keep_every_image_and_reason_in_order():
+    def item(side, shade):
+        Image.new("RGB", (side, side), (shade, 0, 0)).save(file := io.BytesIO(), "PNG")
+        return digests.of_bytes(file.getvalue()), file.getvalue()
+
+    items = [item(side, shade) for shade, side in enumerate([32] * 5 + [16] * 2 + [300] * 2 + [32])]
+    broken = [(digests.of_bytes(b"text"), b"text"), ("changed", b"text")]
+    groups = [[each] for each in items] + [broken]
+    batches = list(extraction.joined(prepare(group, encoders.resolve("resnet18").preprocessing) for group in groups))
+    assert [len(batch.hashes) for batch in batches] == [4, 1, 2, 1, 1, 1, 0]
+    found = [pair for batch in batches for pair in zip(batch.hashes, batch.pixels[:, 0, 0, 0], strict=True)]
+    assert found == [(image_hash, shade) for shade, (image_hash, _) in enumerate(items)]
+    assert [*batches[-1].undecodable, *batches[-1].unavailable] == [image_hash for image_hash, _ in broken]
