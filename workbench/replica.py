@@ -6,6 +6,7 @@ from contextlib import closing, suppress
 
 import duckdb
 import filelock
+import numpy as np
 from duckdb import DuckDBPyConnection
 
 from workbench import database, runs, schema
@@ -13,6 +14,7 @@ from workbench.errors import WorkbenchError, examples
 from workbench.store import Reader, Store, check_format
 
 log = logging.getLogger("workbench")
+VECTOR_SCANS = 4
 
 # A table is ours while it has our mark and the columns of its twin in the record.
 _OBJECTS = """
@@ -153,7 +155,12 @@ def _copy_changes(reader: Reader, tables: set[str]) -> None:
         changed = f"{column} >= $first AND {column} IN (SELECT unnest($keys))"
         bounds = {"first": min(keys), "keys": keys}
         execute(f"DELETE FROM replica.{table} WHERE {changed}", bounds)
-        execute(f"INSERT INTO replica.{table} BY NAME FROM record.{table} WHERE {changed}", bounds)
+        scans = [f"FROM record.{table} WHERE {changed}"]
+        if column == "chunk":  # DuckDB gives a scan one thread per 122,880 rows, which as vectors are 250 MB
+            spans = np.array_split(sorted(keys), min(len(keys), VECTOR_SCANS))
+            scans = [f"{scans[0]} AND chunk BETWEEN {span[0]} AND {span[-1]}" for span in spans]
+        execute(f"SET preserve_insertion_order = {len(scans) == 1}")
+        execute(f"INSERT INTO replica.{table} BY NAME {' UNION ALL '.join(scans)}", bounds)
         listed = "workbench_parts WHERE table_name = ? AND part IN (SELECT unnest(?))"
         execute(f"DELETE FROM replica.{listed}", [table, parts])
         execute(f"INSERT INTO replica.workbench_parts FROM record.{listed}", [table, parts])
