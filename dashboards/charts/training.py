@@ -14,7 +14,7 @@ def accuracy() -> Chart:
 
 
 def loss() -> Chart:
-    return _both("train_loss", "validation_loss", alt.Axis(title=None, tickCount=5))
+    return _both("train_loss", "validation_loss", alt.Axis(title=None, format=".3~g", tickCount=5))
 
 
 def gap() -> Chart:

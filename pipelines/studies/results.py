@@ -106,7 +106,7 @@ def _as_text(row: dict[str, Any]) -> dict[str, str | None]:
         "row": row["row"],
         "ours": ours,
         "range": spread,
-        "seeds": ", ".join(map(str, row["seeds"])) or None,
+        "seed": ", ".join(map(str, row["seeds"])) or None,
         "published": None if row["published"] is None else str(round(100 * row["published"], 6)),
         "accept": ", ".join(accept) or None,
         "verdict": row["verdict"],
