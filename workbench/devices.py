@@ -2,7 +2,6 @@
 
 import logging
 import os
-import re
 from collections.abc import Callable
 from functools import cache
 from typing import TypeVar
@@ -19,8 +18,9 @@ def best_device() -> torch.device:
     """CUDA, then Apple MPS, then the CPU, unless WORKBENCH_DEVICE names one."""
     if named := os.environ.get("WORKBENCH_DEVICE"):
         usable = {"cpu": True, "cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available()}
-        if not (re.fullmatch(r"[a-z]+(:\d+)?", named) and usable.get(named.partition(":")[0])):
-            raise unknown("WORKBENCH_DEVICE on this machine", named, filter(usable.get, usable))
+        if not usable.get(named):  # streams and graphs are made on the first GPU, so "cuda:1" would train nothing
+            hint = "To choose among GPUs, set CUDA_VISIBLE_DEVICES." * named.startswith("cuda:")
+            raise unknown("WORKBENCH_DEVICE on this machine", named, filter(usable.get, usable), hint)
         return torch.device(named)
     if torch.cuda.is_available():
         return torch.device("cuda")

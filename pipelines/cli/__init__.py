@@ -27,7 +27,7 @@ def before_any_command(workspace: WorkspaceOption = None) -> None:
 
 def main(arguments: list[str] | None = None) -> None:
     """Run a command. A user's mistake ends in one message and status 1."""
-    sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
+    sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")  # type: ignore[union-attr]
     log = logging.getLogger("workbench")
     log.handlers, log.propagate = [NoteHandler()], False
     log.setLevel(logging.INFO)

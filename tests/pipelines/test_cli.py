@@ -104,3 +104,10 @@ def test_redirected_results_are_utf8_whatever_the_code_page(ws):
     windows = os.environ | {"PYTHONIOENCODING": "cp1252"}
     process = start("sql", "SELECT 'café 猫' AS class", "--format", "csv", env=windows, encoding="utf-8")
     assert finish(process).splitlines() == ["class", "café 猫"]
+
+
+def test_a_numbered_gpu_is_refused_with_the_way_to_choose_one(ws, cli, monkeypatch):
+    add_dataset(ws)
+    monkeypatch.setattr("torch.cuda.is_available", lambda: True)
+    monkeypatch.setenv("WORKBENCH_DEVICE", "cuda:1")
+    cli(*FIT, fails="set CUDA_VISIBLE_DEVICES")
