@@ -11,6 +11,7 @@ from pipelines.embed import Views, views_of
 from workbench import WorkbenchError, datasets, imbalance, remedies, runs
 from workbench.datasets import Dataset
 from workbench.errors import unknown
+from workbench.heads.matrix import require_valid_c
 from workbench.prompts import Prompts
 
 HEADS = ("zeroshot", "linear", "prompt", "gda")
@@ -31,6 +32,7 @@ class Request:
     seed: int = 0
     c: float | None = None  # of `linear`. None chooses it on validation
     start: str = "text"  # of `prompt`
+    mistake: str | None = None  # the label of a deliberate one, which stands for all else in the default name
 
     @property
     def reads_text(self) -> bool:
@@ -55,6 +57,7 @@ class Request:
             if value not in known:
                 raise unknown(kind, value, known)
         remedies.named(self.remedy)
+        require_valid_c(self.c)
         imbalance.kept_counts(self.imbalance, dataset.classes, np.ones(max(1, len(dataset.classes)), np.int64))
         trains = (
             self.imbalance != imbalance.NONE or self.remedy not in ("none", remedies.DEFAULT) or self.mirror == "train"
@@ -97,5 +100,7 @@ class Request:
             (f"seed{self.seed}", trains and (self.seed != 0 or kind == "sweep")),
         ]
         name = "/".join([dataset.name, self.encoder.name, model, *(part for part, shown in parts if shown)])
+        if self.mistake:
+            name, settings["mistake"] = f"{dataset.name}/{self.mistake}", True
         plan = runs.Plan(name, dataset.name, dataset.revision, kind, self.head, self.encoder.name, settings=settings)
         return replace(plan, imbalance=self.imbalance, remedy=self.remedy, seed=self.seed) if trains else plan

@@ -43,11 +43,14 @@ def run(workspace: Workspace, dataset: Dataset, tasks: Sequence[Task], *, dry: b
     """Estimate the time, then do the tasks. Returns those that diverged, which don't stop the others."""
     plans = [task.request.plan(dataset) for task in tasks]
     with workspace.store.read() as reader:
-        stored = [runs.existing(reader, plan, task.naming) for task, plan in zip(tasks, plans, strict=True)]
+        stored = [runs.existing(reader, plan) for plan in plans]
     # A run that was stored just before a kill is finished here, which costs no training.
     for task, name in zip(tasks, stored, strict=True):
         if name and not _is_linked(workspace, task, name):
-            _link(workspace, task, name if dry else _do(workspace, task))
+            if dry:
+                log.info(f"{task}: stored as {name}, which joins the table without --dry-run.")
+            else:
+                _link(workspace, task, _do(workspace, task))
     waiting = [task for task, name in zip(tasks, stored, strict=True) if name is None]
     if not waiting:
         log.info(f"All {len(tasks):,} runs are stored already.")
@@ -95,8 +98,8 @@ def _cheapest_first(tasks: list[Task], costs: list[float]) -> list[tuple[Task, f
 
 def _do(workspace: Workspace, task: Task, shelf: "Shelf | None" = None) -> str:
     if isinstance(task.request, train.Request):
-        return train.train(workspace, task.request, task.naming, shelf)
-    return fit.fit(workspace, task.request, task.naming, test_only=task.row.mistake)
+        return train.train(workspace, task.request, shelf=shelf)
+    return fit.fit(workspace, task.request, test_only=task.row.mistake)
 
 
 def _key(task: Task) -> dict[str, object]:

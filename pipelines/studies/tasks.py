@@ -8,7 +8,7 @@ from typing import Any
 from features import encoders
 from pipelines import head_requests, prompts, train
 from pipelines.studies.files import Row, Study, located
-from workbench import Workspace, runs
+from workbench import Workspace
 from workbench.datasets import Dataset
 from workbench.errors import unknown
 
@@ -20,7 +20,6 @@ class Task:
     study: Study
     row: Row
     request: train.Request | head_requests.Request
-    naming: runs.Naming
 
     def __str__(self) -> str:
         return f"{self.study.name}/{self.row.name}" + f", seed {self.request.seed}" * self.row.is_seeded
@@ -43,11 +42,10 @@ def make(workspace: Workspace, dataset: Dataset, rows: Sequence[tuple[Study, Row
     first = []
     for study, row in rows:
         with located(f"{study.name}.toml: row {row.name!r}"):
-            request = _network(dataset, study, row) if row.kind == "network" else _head(workspace, dataset, row)
+            label = f"{study.name}/{row.name}"
+            request = _network(dataset, row, label) if row.kind == "network" else _head(workspace, dataset, row, label)
             request.check(dataset)
-        revision = f"/revision{dataset.revision}" * (dataset.revision > 1)
-        name = f"{dataset.name}/{study.name}/{row.name}{revision}" if row.mistake else None
-        first.append(Task(study, row, request, runs.Naming(name, replace=row.mistake)))
+        first.append(Task(study, row, request))
     seeded = [
         replace(task, request=replace(task.request, seed=seed))
         for seed in seeds
@@ -57,20 +55,20 @@ def make(workspace: Workspace, dataset: Dataset, rows: Sequence[tuple[Study, Row
     return [task for task in first if not task.row.is_seeded] + seeded
 
 
-def _network(dataset: Dataset, study: Study, row: Row) -> train.Request:
+def _network(dataset: Dataset, row: Row, label: str) -> train.Request:
     settings: dict[str, Any] = dict(row.settings)
     settings |= {} if dataset.mirrorable else {"mirror": False, "mirror_averaging": False}
     shared: dict[str, Any] = {key: settings.pop(key) for key in ("imbalance", "remedy") if key in settings}
     recipe = train.usual_recipe(dataset, **settings)
-    return train.Request(dataset.name, recipe, **shared, label=f"{study.name}/{row.name}")
+    return train.Request(dataset.name, recipe, **shared, label=label)
 
 
-def _head(workspace: Workspace, dataset: Dataset, row: Row) -> head_requests.Request:
+def _head(workspace: Workspace, dataset: Dataset, row: Row, label: str) -> head_requests.Request:
     settings: dict[str, Any] = dict(row.settings)
     settings |= {} if dataset.mirrorable else {"mirror": "none"}
     settings["encoder"] = encoders.resolve(settings.get("encoder", encoders.DEFAULT))
     template_set = settings.pop("templates", None)
-    request = head_requests.Request(dataset.name, **settings)
+    request = head_requests.Request(dataset.name, **settings, mistake=label if row.mistake else None)
     if template_set:
         return replace(request, prompts=prompts.named(workspace, dataset.name, template_set))
     return replace(request, prompts=prompts.named(workspace, dataset.name)) if request.reads_text else request

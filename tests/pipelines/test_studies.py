@@ -9,6 +9,7 @@ import workbench
 from features.sources import hub
 from pipelines.studies import files, tasks
 from tests import synthetic
+from tests.processes import contents
 from workbench import WorkbenchError, datasets
 
 HEADS = """
@@ -85,6 +86,14 @@ def test_only_what_is_asked_for_and_missing_runs(cli, ws, study):
     cli("study", edited, "--dataset", "toy", "--kind", "network", fails="None of these rows")
 
 
+def test_a_dry_run_writes_nothing_even_for_a_run_that_is_stored(cli, ws, study):
+    synthetic.add_dataset(ws)
+    cli("fit", "toy", "--encoder", "resnet18", "--imbalance", "longtail:10")
+    before = contents(ws.store.record)
+    assert "stored as toy/" in cli("study", study(HEADS), "--dataset", "toy", "--dry-run").err
+    assert contents(ws.store.record) == before
+
+
 def test_a_read_only_workspace_still_prints_its_table(cli, ws, study, monkeypatch):
     synthetic.add_dataset(ws)
     arguments = (study(HEADS), "--dataset", "toy", "--row", "none")
@@ -119,6 +128,8 @@ def test_a_mistake_in_the_last_row_is_found_before_the_first_runs(cli, ws, study
         "toy",
         fails="mine.toml: row 'last': Unknown schedule 'cosin'. Did you mean 'cosine'",
     )
+    path = study(HEADS + '[[row]]\nname = "last"\nc = -1')
+    cli("study", path, "--dataset", "toy", fails="row 'last': C must be a positive number")
     assert ws.sql("FROM runs").is_empty()
 
 
@@ -170,4 +181,16 @@ def test_every_built_in_row_is_a_valid_request_of_its_own(ws):
     made = tasks.make(ws, dataset, tasks.choose([files.load(name) for name in files.BUILT_IN], [], None), range(2))
     assert len({task.request.plan(dataset).hash for task in made}) == len(made) == 2 * 43 - 4
     [mistake] = [task for task in made if task.row.mistake]
-    assert (mistake.naming.name, mistake.request.encoder.architecture) == ("toy/pretraining/gelu-mistake", "ViT-B-32")
+    assert mistake.request.plan(dataset).default_name == "toy/pretraining/gelu-mistake"
+    assert mistake.request.encoder.architecture == "ViT-B-32"
+
+
+def test_a_changed_copy_of_a_mistake_keeps_the_original_run(cli, image_folder, tmp_path):
+    source, rows = image_folder({"red": 8, "blue": 8}), []
+    for templates in ("photo", "bare"):
+        (path := tmp_path / templates / "mine.toml").parent.mkdir()
+        path.write_text(f'row = [{{ name = "oops", head = "zeroshot", mistake = true, templates = "{templates}" }}]')
+        rows.append(run(cli, path, "--source", source)["oops"])
+    assert rows[1]["runs"] == ["images/mine/oops"]
+    first = run(cli, tmp_path / "photo/mine.toml", "--dataset", "images", "--dry-run")["oops"]
+    assert (first["runs"], first["accuracy"]) == (["images/mine/oops@1"], rows[0]["accuracy"])

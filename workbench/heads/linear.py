@@ -8,8 +8,7 @@ import torch
 from torch import Tensor
 
 from workbench.arrays import Floats, Integers, Mask
-from workbench.errors import WorkbenchError
-from workbench.heads.matrix import Examples, Fitted, Head, balanced_loss
+from workbench.heads.matrix import Examples, Fitted, Head, balanced_loss, require_valid_c
 from workbench.heads.solver import Solution, Solver
 from workbench.remedies import ABSENT, Remedy, log_prior
 
@@ -68,8 +67,7 @@ def fit(examples: Examples, remedies: Sequence[Remedy], c: float | None, device:
     A full-batch fit has nothing to sample, so balanced-sampling is its expectation, inverse. And the bias is not
     penalised, so it absorbs the shift of balanced-softmax, which leaves exactly post-hoc.
     """
-    if c is not None and not 0 < c < np.inf:
-        raise WorkbenchError(f"C must be a positive number, not {c}.")
+    require_valid_c(c)
     problem = Problem(examples, device)
     distinct = list({remedy.emphasis: remedy for remedy in remedies}.values())
     unit = 1 / (float(np.square(examples.vectors[0, :1000]).sum(axis=1).mean()) or 1)

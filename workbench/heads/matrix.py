@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from workbench.arrays import Floats, Integers, Mask
+from workbench.errors import WorkbenchError
 from workbench.validation import ALWAYS_TRAINS
 
 CLIP_SCALE = 100.0  # the temperature that CLIP was trained to
@@ -76,6 +77,11 @@ class Fitted:
     validation_logits: Floats | None = None  # of `Examples.held_out`
     findings: Mapping[str, Any] = field(default_factory=dict)
     tables: Mapping[str, pl.DataFrame] = field(default_factory=dict)
+
+
+def require_valid_c(c: float | None) -> None:
+    if c is not None and not 0 < c < np.inf:
+        raise WorkbenchError(f"C must be a positive number, not {c}.")
 
 
 def unit(vectors: Floats) -> Floats:
