@@ -5,16 +5,16 @@ import altair as alt
 from dashboards import charts
 from dashboards.charts import SERIES, Chart
 
-SPLITS = alt.Scale(domain=["Validation", "Training"], range=[[1, 0], [4, 4]])
+SPLITS = alt.Scale(domain=["validation", "train", "balanced"], range=[[1, 0], [4, 4], [1, 3]])
 HEIGHT = 240
 
 
 def accuracy() -> Chart:
-    return _both("train_accuracy", "validation_accuracy", charts.percent_axis(None))
+    return _by_split(["train_accuracy", "validation_accuracy", "balanced_where_different"], charts.percent_axis(None))
 
 
 def loss() -> Chart:
-    return _both("train_loss", "validation_loss", alt.Axis(title=None, format=".3~g", tickCount=5))
+    return _by_split(["train_loss", "validation_loss"], alt.Axis(title=None, format=".3~g", tickCount=5))
 
 
 def gap() -> Chart:
@@ -40,6 +40,7 @@ def _base() -> alt.Chart:
             charts.number("epoch", "epoch"),
             charts.share("train_accuracy", "training accuracy"),
             charts.share("validation_accuracy", "validation accuracy"),
+            charts.share("validation_balanced_accuracy", "balanced, on validation"),
             alt.Tooltip("train_loss:Q", title="training loss", format=".3f"),
             alt.Tooltip("validation_loss:Q", title="validation loss", format=".3f"),
             alt.Tooltip("learning_rate:Q", title="learning rate", format=".3~g"),
@@ -48,12 +49,13 @@ def _base() -> alt.Chart:
     return chart
 
 
-def _both(training: str, validation: str, axis: alt.Axis) -> Chart:
+def _by_split(columns: list[str], axis: alt.Axis) -> Chart:
+    """A line for each column, whose first word is one of SPLITS."""
     base = (
         _base()
-        .transform_fold([training, validation])
+        .transform_fold(list(columns))
         .transform_filter("isValid(datum.value)")
-        .transform_calculate(split=f"datum.key == '{training}' ? 'Training' : 'Validation'")
+        .transform_calculate(split="split(datum.key, '_')[0]")
         .encode(alt.Y("value:Q", scale=alt.Scale(zero=False), axis=axis))
     )
     return _layers(base.mark_line().encode(strokeDash=alt.StrokeDash("split:N", scale=SPLITS, legend=None)), base)

@@ -1,5 +1,6 @@
 """How runs learned, epoch by epoch, and the studies' tables."""
 
+from pathlib import Path
 from typing import Any
 
 import polars as pl
@@ -67,7 +68,9 @@ def _curves(dataset: str, runs: list[str]) -> None:
     lines = "Dashes are training, and the solid line is validation."
     left, right = st.columns(2, gap="medium")
     with left:
-        figures.chart("Accuracy", sql, charts.accuracy, note=f"{lines} A large dot is the kept epoch.")
+        uneven = rows["balanced_where_different"].is_not_null().any()
+        balanced = " The dotted line is balanced accuracy on validation, by which epochs are judged." * uneven
+        figures.chart("Accuracy", sql, charts.accuracy, note=f"{lines}{balanced} A large dot is the kept epoch.")
     with right:
         figures.chart("Loss", sql, charts.loss, note=lines)
     left, right = st.columns(2, gap="medium")
@@ -100,7 +103,9 @@ def _drops(runs: list[str]) -> None:
         text.heading("What each drop gained")
         text.note("No rate was dropped on a plateau here. That takes --schedule plateau.")
         return
-    figures.title("What each drop gained", sql, "In the best validation accuracy so far, up to the next drop.")
+    figures.title(
+        "What each drop gained", sql, "In the best balanced accuracy on validation so far, up to the next drop."
+    )
     columns: dict[str, Any] = {"run": "Run"} if len(runs) > 1 else {}
     columns |= {
         "epoch": "From epoch",
@@ -130,12 +135,16 @@ def _studies(dataset: str) -> None:
         text.heading("Studies")
         text.nothing_yet("No study has run on this data set yet.", "study", "cnn-ceiling", "--dataset", dataset)
     for name in started:
+        if name not in files.BUILT_IN and not Path(name).is_file():
+            text.note(f"A study's table is left out, since its file is no longer at {name}. Its runs are still here.")
+            continue
         with text.problems_shown():
             study = files.load(name)
             table = results.table(workspace, study, dataset)
             about, *notes = results.remarks(workspace, study, dataset)
             sql = record.query("training.study", study=study.name, runs=[run for runs in table["runs"] for run in runs])
-            figures.title(f"Study: {study.title or study.name}", sql, f"{study.description} {about}".strip())
+            origin = f" ({study.file.name})" if study.file else ""
+            figures.title(f"Study: {study.title or study.name}{origin}", sql, f"{study.description} {about}".strip())
             shown = results.readable(table)
             titles = {column: column.capitalize() for column in shown.columns}
             figures.table(shown, titles, height="content", key=f"study:{name}")

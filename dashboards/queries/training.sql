@@ -9,6 +9,8 @@ SELECT
     substr(run, 1 + starts_with(run, $prefix)::INTEGER * length($prefix)) AS name,
     list_position($runs, run) AS place,
     *,
+    CASE WHEN max(abs(validation_balanced_accuracy - validation_accuracy)) OVER (PARTITION BY run) > 1e-9
+        THEN validation_balanced_accuracy END AS balanced_where_different,
     (run, epoch) IN (SELECT (run, epoch) FROM learning_rate_drops) AS dropped
 FROM training_curves
 WHERE list_contains($runs, run)

@@ -51,8 +51,8 @@ CREATE VIEW training_summary AS
     JOIN scores_of('confusion') AS s ON s.run = c.run
     WHERE c.kept;
 
--- Each drop of a plateau schedule, and what it gained: the best validation accuracy up to the next drop, less the best
--- before it.
+-- Each drop of a plateau schedule, and what it gained: the best balanced accuracy on validation up to the next drop,
+-- less the best before it.
 CREATE VIEW learning_rate_drops AS
     SELECT
         run AS run,
@@ -69,8 +69,8 @@ CREATE VIEW learning_rate_drops AS
             max(best) OVER (PARTITION BY run ORDER BY epoch ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
                 AS best_before
         FROM (
-            SELECT run, learning_rate, min(epoch) AS epoch, max(validation_accuracy) AS best
-            FROM epochs
+            SELECT run, learning_rate, min(epoch) AS epoch, max(validation_balanced_accuracy) AS best
+            FROM training_curves
             WHERE run IN (SELECT run FROM runs WHERE contains(config, '"schedule": "plateau"'))
             GROUP BY run, learning_rate
         )
@@ -91,7 +91,8 @@ CREATE MACRO shared_hard_pairs(run_names) AS TABLE
         SELECT *, rank() OVER (PARTITION BY run ORDER BY errors DESC) AS place
         FROM hardest_pairs
         WHERE list_contains(run_names, run)
+            AND (SELECT count(run_id_of(listed.name)) FROM unnest(run_names) AS listed(name)) > 0
     )
     GROUP BY class_a, class_b
-    HAVING count(*) = (SELECT count(*) FROM runs WHERE list_contains(run_names, run))
+    HAVING count(*) = len(list_distinct(run_names))
     ORDER BY worst_rank, mean_errors DESC, class_a, class_b;
