@@ -69,7 +69,7 @@ def _curves(dataset: str, runs: list[str]) -> None:
     left, right = st.columns(2, gap="medium")
     with left:
         uneven = rows["balanced_where_different"].is_not_null().any()
-        balanced = " The dotted line is balanced accuracy on validation, by which epochs are judged." * uneven
+        balanced = " The dotted curve is balanced accuracy on validation, by which epochs are judged." * uneven
         figures.chart("Accuracy", sql, charts.accuracy, note=f"{lines}{balanced} A large dot is the kept epoch.")
     with right:
         figures.chart("Loss", sql, charts.loss, note=lines)
@@ -125,7 +125,8 @@ def _pairs(runs: list[str]) -> None:
     figures.title(
         "Hard for every model", sql, f"Test errors in both directions in {among}. Rank 1 is a run's hardest pair."
     )
-    shown = pairs.with_columns(errors=pl.format("{}–{}", "fewest_errors", "most_errors"))
+    errors = pl.concat_list("fewest_errors", "most_errors").list.unique(maintain_order=True)
+    shown = pairs.with_columns(errors=errors.cast(pl.List(pl.String)).list.join("–"))
     figures.table(shown, {"class_a": "Class", "class_b": "And", "worst_rank": "Worst rank", "errors": "Errors"})
 
 

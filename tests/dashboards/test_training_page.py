@@ -40,7 +40,7 @@ def test_the_page_shows_the_stop_the_drops_and_the_shared_pair(ws, visit):
     assert list(drops["epoch"]) == [4, 6, 4, 6]
     assert list(drops["gain_points"]) == pytest.approx([8, 0, 8, 0])
     assert pairs.to_numpy().tolist() == [["class0", "class1", 2, "4–9"]]
-    assert "The dotted line is balanced accuracy" in app.words
+    assert "The dotted curve is balanced accuracy" in app.words
     for names in (["*one*", "nope"], ["nope"]):
         with pytest.raises(WorkbenchError, match="Unknown run 'nope'"):
             ws.sql("FROM shared_hard_pairs(?)", [names])
