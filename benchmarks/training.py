@@ -1,6 +1,7 @@
 """One epoch of resnet18-cifar with the studies' base recipe, beside the loops that people write for it.
 
-A GPU runs all 50,000 images, and a CPU the first few batches. `--only studies` times all three studies instead.
+A GPU runs all 50,000 images, and a CPU the first few batches. Whole commands follow, from a cold start.
+`--only studies` times all three studies instead.
 """
 
 import os
@@ -91,6 +92,11 @@ def run(bench: Bench) -> None:
             images_per_s=len(pictures) / took,
             times_ours=took / own,
         )
+    add.add(workspace, sources.locate(str(bench.data / "photos")))
+    for arguments in ("train photos", "train cifar10 --model cnn-bn --epochs 1"):
+        if bench.wants(f"command {arguments}"):
+            took, peak = command(workspace, *arguments.split())
+            bench.row(command=f"`{arguments}`", seconds=took, peak_MB=peak)
 
 
 def ours(decoded: Decoded, labels: np.ndarray, device: torch.device) -> Epoch:
