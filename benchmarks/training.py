@@ -82,7 +82,7 @@ def run(bench: Bench) -> None:
         started = time.perf_counter()
         epoch = make()
         ready = time.perf_counter() - started
-        took = seconds(epoch, 1 if on_cpu or name.startswith("plain") else 3)
+        took = seconds(epoch, 1 if name.startswith("plain") and not on_cpu else 3)
         own = own or took
         bench.row(
             loop=name,
