@@ -5,7 +5,7 @@ A GPU runs all 50,000 images, and a CPU the first few batches. Whole commands fo
 """
 
 import os
-import time
+import statistics
 from collections.abc import Callable
 
 import numpy as np
@@ -26,6 +26,7 @@ from workbench import remedies, validation
 from workbench.devices import best_device
 
 CPU_IMAGES = 6 * 128
+ROUNDS = 3
 WORKERS = 12
 HALF = (0.5,) * 3
 RECIPE = recipes.make(
@@ -75,23 +76,12 @@ def run(bench: Bench) -> None:
         "plain DataLoader loop": lambda: peer(pictures, warm_up, device, tuned=False),
         "tuned: workers, autocast, channels-last": lambda: peer(pictures, warm_up, device, tuned=True),
     }
-    own = None
-    for name, make in contenders.items():
-        if name != "workbench" and not bench.wants(name):
-            continue
-        started = time.perf_counter()
-        epoch = make()
-        ready = time.perf_counter() - started
-        took = seconds(epoch, 1 if name.startswith("plain") and not on_cpu else 3)
-        own = own or took
-        bench.row(
-            loop=name,
-            images=len(pictures),
-            start_and_warm_up_s=ready,
-            epoch_s=took,
-            images_per_s=len(pictures) / took,
-            times_ours=took / own,
-        )
+    epochs = {name: make() for name, make in contenders.items() if name == "workbench" or bench.wants(name)}
+    # The loops take turns, so that a machine whose speed drifts slows them alike.
+    rounds = [{name: seconds(epoch) for name, epoch in epochs.items()} for _ in range(ROUNDS)]
+    times = {name: statistics.median(each[name] for each in rounds) for name in epochs}
+    for name, took in times.items():
+        bench.row(loop=name, epoch_s=took, images_per_s=len(pictures) / took, times_ours=took / times["workbench"])
     add.add(workspace, sources.locate(str(bench.data / "photos")))
     for arguments in ("train photos", "train cifar10 --model cnn-bn --epochs 1"):
         if bench.wants(f"command {arguments}"):
