@@ -22,7 +22,8 @@ if TYPE_CHECKING:
     from features.embedder import Embedder
 
 PROCESSES_FROM = 2_000  # images. Fewer are decoded before processes would have started
-JOINED_BATCHES, JOINED_UP_TO = 4, 64  # pixels along each side
+JOINED_BATCHES = 4
+JOINED_UP_TO = 64  # pixels along each side
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,7 @@ def extract(encoder: Encoder, images: pl.DataFrame, views: tuple[bool, ...] = (F
     with closing(Decoding(images, encoder.preprocessing, 32 if on_cpu else 256, overlap=not on_cpu)) as batches:
         load(encoder)
         collect: Callable[[], Extracted] | None = None
-        # A batch begins before the last is collected, so a GPU never waits for its next work.
+        # A batch begins before the last is collected, so CUDA has its next work queued.
         for batch in batches if on_cpu else joined(batches):
             earlier, collect = collect, _start(encoder, batch, views)
             if earlier:
@@ -67,7 +68,10 @@ def extract(encoder: Encoder, images: pl.DataFrame, views: tuple[bool, ...] = (F
 def joined(batches: Iterable[Batch]) -> Iterator[Batch]:
     """Tiny images in larger batches. They decode so fast that a GPU would wait for Python to start each one."""
     for side, alike in groupby(batches, key=lambda batch: batch.pixels.shape[1]):
-        while group := list(islice(alike, JOINED_BATCHES if side <= JOINED_UP_TO else 1)):
+        if side > JOINED_UP_TO:
+            yield from alike
+            continue
+        while group := list(islice(alike, JOINED_BATCHES)):
             yield Batch(
                 [image_hash for batch in group for image_hash in batch.hashes],
                 np.concatenate([batch.pixels for batch in group]),
