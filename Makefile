@@ -2,6 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
+DEVELOPING := .venv/.developing
 # These wait on a live page, so they run alone.
 IN_BROWSER := tests/dashboards/test_browser.py tests/dashboards/test_data_page.py
 
@@ -13,11 +14,15 @@ export DATA LIMIT ENCODERS REPEATS PORT BENCH
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "  make %-12s %s\n", $$1, $$2 }' Makefile
 
-install: $(INSTALLED) ## Create .venv with the pinned packages
+install: $(INSTALLED) ## Create .venv with the pinned packages that the workbench needs
 
 $(INSTALLED): pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.12")'
 	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --constraint constraints.txt --editable .
+	@touch $@
+
+$(DEVELOPING): $(INSTALLED)
 	$(BIN)/python -m pip install --constraint constraints.txt --editable '.[dev]'
 	@touch $@
 
@@ -34,20 +39,20 @@ dashboard: $(INSTALLED) ## Open the dashboard (PORT=8501)
 reproduce: $(INSTALLED) ## Run the three reference studies (DATA=folder REPEATS=3)
 	@$(BIN)/workbench study all $${DATA:+--source "$$DATA"} $${REPEATS:+--repeats "$$REPEATS"}
 
-test: $(INSTALLED) ## Run the tests (WORKBENCH_TEST_DATA=folder adds those on real images)
+test: $(DEVELOPING) ## Run the tests (WORKBENCH_TEST_DATA=folder adds those on real images)
 	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile $(IN_BROWSER:%=--ignore %)
 	$(BIN)/pytest $(IN_BROWSER)
 
-lint: $(INSTALLED) ## Run ruff, mypy and import-linter
+lint: $(DEVELOPING) ## Run ruff, mypy and import-linter
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: $(INSTALLED) ## Measure the figures of docs/performance.md (DATA=folder BENCH="extraction heads")
+bench: $(DEVELOPING) ## Measure the figures of docs/performance.md (DATA=folder BENCH="extraction heads")
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[bench]'
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --no-deps openvino # without its telemetry package
 	$(BIN)/python -m benchmarks $$BENCH $${DATA:+--data "$$DATA"}
 
-constraints: $(INSTALLED) ## Pin what .venv holds now. Packages that torch pins itself are left to it
+constraints: $(DEVELOPING) ## Pin what .venv holds now. Packages that torch pins itself are left to it
 	$(BIN)/python -m pip freeze --exclude-editable | grep -v -E '^(nvidia-|cuda-|triton)' > constraints.txt

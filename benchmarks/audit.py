@@ -11,12 +11,10 @@ import torch
 from scipy.special import softmax
 
 from benchmarks.measuring import seconds
-from features import encoders
-from pipelines import audit, fit, suggest
-from pipelines.head_requests import Request
-from workbench import duplicates, imbalance, label_errors, neighbours, remedies, validation
+from workbench.audit import duplicates, label_errors, neighbours
 from workbench.heads import linear
 from workbench.heads.matrix import Examples, unit
+from workbench.sampling import remedies, thinning, validation
 
 CPU = torch.device("cpu")
 WRONG_SHARE, SEEDS = 0.05, 3
@@ -49,7 +47,7 @@ def planted_errors(bench, ws, spec, errors):
     classes, truth = np.unique(train.labels, return_inverse=True)
     trials = []
     for seed in range(SEEDS):
-        random, rows = np.random.default_rng(seed), imbalance.subset(spec, list(classes), truth, seed)
+        random, rows = np.random.default_rng(seed), thinning.subset(spec, list(classes), truth, seed)
         right, wrong = truth[rows], random.random(len(rows)) < WRONG_SHARE
         other = LOOKALIKES[right] if errors == "lookalike" else (right + random.integers(1, 10, len(rows))) % 10
         labels = np.where(wrong, other, right)
@@ -73,11 +71,11 @@ def planted_errors(bench, ws, spec, errors):
 
 
 def suggestions(bench, ws, count=100):
-    run = fit.fit(ws, Request("cifar10", "linear", encoders.resolve("clip-b32"), imbalance="stairs", remedy="none"))
+    run = ws.fit("cifar10", imbalance="stairs", remedy="none")
     for name in ("frog", "horse", "ship", "truck"):
-        found = suggest.suggest(ws, run, name, count)
-        share = found.hits / count
-        bench.row(suggest_on_stairs=name, top=count, found=share, chance=found.chance, times=share / found.chance)
+        hits = ws.suggest(run, name, count=50_000)["withheld_label"] == name
+        share, chance = hits.head(count).mean(), hits.mean()
+        bench.row(suggest_on_stairs=name, top=count, found=share, chance=chance, times=share / chance)
 
 
 def whole_audit(bench, ws):
@@ -86,7 +84,7 @@ def whole_audit(bench, ws):
         with ws.store.write() as transaction:
             for table in ("audits", "sketches"):
                 transaction.delete(table, "dataset = ?", ["cifar10"])
-        took = seconds(lambda name=name: audit.audit(ws, "cifar10", encoders.resolve(name)))
+        took = seconds(lambda name=name: ws.audit("cifar10", encoder=name))
         x = np.concatenate([ws.features("cifar10", name, split).vectors for split in ("train", "test")])
         queries = torch.from_numpy(x[-10_000:])
         nearest = [(block @ torch.from_numpy(x).T).topk(duplicates.NEIGHBOURS + 1) for block in queries.split(500)]

@@ -9,7 +9,8 @@ from playwright.sync_api import Browser, Page
 
 from benchmarks.measuring import Bench
 from tests.dashboards import browsing
-from workbench import Workspace, schema
+from workbench import Workspace
+from workbench.store import schema
 
 RUN = "cifar10/clip-b32/linear/stairs/none"
 PAGES = {"overview": "", "classes": f"classes?run={RUN}", "imbalance": f"imbalance?run={RUN}"}

@@ -19,12 +19,11 @@ from torch.utils.data import DataLoader
 from torchvision import transforms
 
 from benchmarks.measuring import Bench, command, seconds
-from features import encoders, extraction, reading, sources
-from features.embedder import enlarge
-from features.encoders import Encoder
-from pipelines import add, embed
-from workbench import datasets, vectors
 from workbench.devices import best_device, fast_dtype
+from workbench.features import encoders, extraction, reading
+from workbench.features.embedder import enlarge
+from workbench.features.encoders import Encoder
+from workbench.store import datasets, vectors
 
 # Images per row on a CPU: about ten seconds of our path.
 CPU_IMAGES = {
@@ -115,12 +114,12 @@ def many_photos(bench: Bench) -> Path:
 def measure(bench: Bench, name: str, source: str, limit: int | None) -> None:
     encoder, ws, on_cpu = encoders.resolve(name), bench.empty(), best_device().type == "cpu"
     folder = many_photos(bench) if source == "photos" and not on_cpu else bench.data / source
-    dataset = add.add(ws, sources.locate(str(folder)), limit=limit).name
+    dataset = ws.add(folder, limit=limit).name
     with ws.store.read() as reader:
         images = datasets.images(reader, dataset)
     for _ in extraction.extract(encoder, images.head(32 if on_cpu else 4096)):
         pass
-    ours = len(images) / seconds(lambda: embed.embed(ws, dataset, encoder))
+    ours = len(images) / seconds(lambda: ws.embed(dataset, encoder=encoder.name))
 
     sample = images.head(len(images) // STOCK_SHARE)
     files = Files([reading.read(h) for h in reading.fetch(sample.select("file", "file_row").iter_rows())], encoder)
@@ -147,7 +146,7 @@ def measure(bench: Bench, name: str, source: str, limit: int | None) -> None:
 def whole_command(bench: Bench, limit: int | None) -> None:
     """`workbench embed` from a cold start: imports, the model, the workers and the replica included."""
     ws = bench.empty()
-    dataset = add.add(ws, sources.locate(str(bench.data / "cifar10")), limit=limit).name
+    dataset = ws.add(bench.data / "cifar10", limit=limit).name
     took, peak = command(ws, "embed", dataset)
     count = ws.sql("SELECT count(*) FROM embeddings").item()
     bench.row(command="workbench embed, cold", images=count, seconds=took, per_second=count / took, peak_MB=peak)

@@ -17,12 +17,13 @@ from sklearn.linear_model import LogisticRegression
 from torch.utils.data import DataLoader, TensorDataset
 
 from benchmarks.measuring import Bench, seconds
-from features import encoders
-from pipelines import prompts, sweep
 from tests import synthetic
-from workbench import ensembles, imbalance, remedies
+from workbench.analysis import ensembles
+from workbench.features import encoders
 from workbench.heads import LinearProbe, PromptHead
 from workbench.heads.matrix import unit
+from workbench.pipelines.fitting import prompts
+from workbench.sampling import remedies, thinning
 
 C = 10.0  # what validation chooses for CLIP on CIFAR-10
 IMBALANCES = ("stairs", "longtail:10", "longtail:100", "step:50")
@@ -86,14 +87,14 @@ def sweeps(bench, x, y, x_test, y_test, classes) -> None:
     ws, names = bench.empty(), [f"{i:04}" for i in range(classes)]
     synthetic.add_vectors(ws, "sweep", names, {"train": (x, y), "test": (x_test, y_test)})
     seeds = SEEDS if classes < 1000 else 1
-    job = partial(sweep.sweep, ws, "sweep", [encoders.resolve("resnet18")], IMBALANCES, repeats=seeds)
-    took = seconds(partial(job, c=C))
+    job = partial(ws.sweep, "sweep", encoder="resnet18", imbalance=IMBALANCES, repeats=seeds)
+    took = seconds(partial(job, C=C))
     cells = list(product(IMBALANCES, remedies.REMEDIES.values()))
     sampled = cells if classes == 10 else cells[::8]
 
     def loop() -> None:
         for spec, remedy in sampled:
-            rows = imbalance.subset(spec, names, y, 0)
+            rows = thinning.subset(spec, names, y, 0)
             weights = remedy.image_weights(np.bincount(y[rows], minlength=classes))[y[rows]]
             LogisticRegression(C=C).fit(x[rows], y[rows], weights / weights.mean()).decision_function(x_test)
 
@@ -115,7 +116,7 @@ def run(bench: Bench) -> None:
     train, test = (ws.features("cifar10", "clip-b32", split) for split in ("train", "test"))
     x, x_test = train.vectors, test.vectors
     coarse, coarse_test = (np.unique(part.labels, return_inverse=True)[1] for part in (train, test))
-    text = prompts.prompt_vectors(ws, "cifar10", encoders.resolve("clip-b32"), prompts.named(ws, "cifar10"))
+    text = prompts.prompt_vectors(ws.store, "cifar10", encoders.resolve("clip-b32"), prompts.named(ws.store, "cifar10"))
     LinearProbe(C=C).fit(x[:1000], coarse[:1000])
     for classes in (10, 100, 1000):
         y, y_test = split_classes(x, coarse, x_test, coarse_test, classes // 10)
@@ -130,5 +131,5 @@ def run(bench: Bench) -> None:
         if bench.wants(f"sweep {classes} "):
             sweeps(bench, x, y, x_test, y_test, classes)
         if bench.wants(f"ensembles {classes} "):
-            took = seconds(lambda t=texts, y=y: ensembles.Scorer(t, x, y).correct(ensembles.all_subsets(7)))
+            took = seconds(lambda t=texts, y=y: ensembles.EnsembleScorer(t, x, y).correct(ensembles.all_subsets(7)))
             report(bench, "all 127 ensembles", classes, took, None, "")

@@ -10,9 +10,8 @@ import polars as pl
 from PIL import Image
 
 from benchmarks.measuring import Bench, seconds
-from features import encoders, extraction, sources
-from pipelines import add, embed, importing
-from workbench import corrections, datasets, runs, vectors
+from workbench.features import encoders, extraction
+from workbench.store import datasets, vectors
 
 PHOTOS, PHOTO_SIZE = 64, (4000, 3000)
 FILES = 10_000
@@ -44,7 +43,7 @@ def photos(bench: Bench) -> None:
     folder, ws, encoder, device = large_photos(bench), bench.empty(), encoders.resolve("clip-b32"), best_device()
     extraction.load(encoder)(np.zeros((16, 224, 224, 3), np.uint8))
     encoder.identity()
-    ours = PHOTOS / seconds(lambda: embed.embed(ws, add.add(ws, sources.locate(str(folder))).name, encoder))
+    ours = PHOTOS / seconds(lambda: ws.embed(ws.add(folder).name, encoder=encoder.name))
     with ws.store.read() as reader:
         images = datasets.images(reader, folder.name)
         [stored] = vectors.load(reader, folder.name, encoder.name, images)
@@ -72,7 +71,7 @@ def photos(bench: Bench) -> None:
 def imports(bench: Bench) -> None:
     """In process, from the file to a stored run, its diagnosis and the replica."""
     ws, names = bench.empty(), (f"run{number}" for number in itertools.count())
-    add.add(ws, sources.locate(str(bench.data / "cifar10")))
+    ws.add(bench.data / "cifar10")
     clean = bench.data / "predictions" / "cifar10-test-probabilities.csv"
     rows = pl.read_csv(clean)
     rows.write_parquet(bench.scratch / "p.parquet")
@@ -84,11 +83,11 @@ def imports(bench: Bench) -> None:
         "Parquet": bench.scratch / "p.parquet",
     }
     for form, file in files.items():
-        took = seconds(lambda file=file: importing.import_file(ws, "cifar10", file, runs.Naming(next(names))), 7)
+        took = seconds(lambda file=file: ws.import_("cifar10", file, name=next(names)), 7)
         bench.row(import_from=form, rows=len(rows), seconds=took)
     given = {"image_ids": rows["image_id"], "classes": rows.columns[1:], "probabilities": rows[:, 1:].to_numpy()}
     took = seconds(lambda: ws.add_run(next(names), "cifar10", **given), 7)
-    bench.row(import_from="add_run, which doesn't diagnose", rows=len(rows), seconds=took)
+    bench.row(import_from="add_run", rows=len(rows), seconds=took)
 
 
 def adding(bench: Bench, count: int) -> None:
@@ -101,16 +100,14 @@ def adding(bench: Bench, count: int) -> None:
             (root / ids[number]).parent.mkdir(parents=True, exist_ok=True)
             Image.new("RGB", (8, 8), number).save(root / ids[number])
 
-    def took(source: Path = root, changes: corrections.Changes | None = None) -> float:
-        return seconds(lambda: add.add(ws, sources.locate(str(source)), changes=changes))
+    def took(source: Path = root, corrections: pl.DataFrame | None = None) -> float:
+        return seconds(lambda: ws.add(source, corrections=corrections))
 
     write(range(count))
     first, unchanged = took(), took()
     write(range(count, count + 10))
     more = took()
-    corrected = took(
-        changes=corrections.Changes(pl.DataFrame({"image_id": ids[:100], "action": "relabel", "label": "class0"}))
-    )
+    corrected = took(corrections=pl.DataFrame({"image_id": ids[:100], "action": "relabel", "label": "class0"}))
     pl.DataFrame({"path": ids, "label": [path.partition("/")[0] for path in ids]}).write_csv(root / "list.csv")
     bench.row(
         add_files=count,

@@ -13,10 +13,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import workbench
-from features import encoders, sources
-from pipelines import add, main_job
 from workbench import Workspace
-from workbench.workspace import locate
+from workbench.store import locate
 
 
 @dataclass
@@ -38,8 +36,7 @@ class Bench:
         """A copy of a workspace after the main job on all of CIFAR-10. The job runs first if it hasn't."""
         original = workbench.open(locate(self.filled), create=True)
         if self.filled is None:
-            dataset = add.add(original, sources.locate(str(self.data / "cifar10")))
-            main_job.run(original, dataset, [encoders.resolve(name) for name in main_job.ENCODERS])
+            original.analyse(self.data / "cifar10")
         shutil.rmtree(self.scratch / "cifar10", ignore_errors=True)
         return workbench.open(shutil.copytree(original.store.root, self.scratch / "cifar10"))
 
@@ -95,4 +92,4 @@ def process(*arguments: object) -> tuple[float, float]:
 
 def command(ws: Workspace, *arguments: object) -> tuple[float, float]:
     """The same for a `workbench` command, from a cold start."""
-    return process("-m", "pipelines.cli", *arguments, "--workspace", ws.store.root)
+    return process("-m", "workbench", *arguments, "--workspace", ws.store.root)

@@ -6,8 +6,7 @@ from functools import partial
 import workbench
 from benchmarks.dashboard import fill
 from benchmarks.measuring import Bench, command, seconds
-from features import sources
-from pipelines import add, prompts
+from workbench.pipelines.fitting import prompts
 
 PLAIN, FIXED = (f"cifar10/clip-b32/linear/stairs/{remedy}" for remedy in ("none", "balanced-softmax"))
 QUERIES = {
@@ -24,7 +23,7 @@ QUERIES = {
 
 def calls(bench: Bench, ws: workbench.Workspace) -> None:
     test = ws.features("cifar10", "clip-b32", "test")
-    classes, templates = sorted(set(test.labels)), list(prompts.named(ws, "cifar10").templates)
+    classes, templates = sorted(set(test.labels)), list(prompts.named(ws.store, "cifar10").templates)
     names = (f"added/{number}" for number in range(100))
     work = {name: partial(ws.sql, query) for name, query in QUERIES.items()} | {
         "prompt_ensemble, 7 templates": partial(ws.sql, "FROM prompt_ensemble('cifar10', 'clip-b32', ?)", [templates]),
@@ -45,7 +44,7 @@ def calls(bench: Bench, ws: workbench.Workspace) -> None:
 
 def commands(bench: Bench, ws: workbench.Workspace) -> None:
     source = bench.data / "cifar10"
-    add.add(ws, sources.locate(str(source)))
+    ws.add(source)
     for arguments in (
         ["--help"],
         ["sql", "FROM leaderboard"],

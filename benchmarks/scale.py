@@ -10,11 +10,11 @@ import polars as pl
 
 import workbench
 from benchmarks.measuring import Bench, command, process
-from features import encoders
-from features.extraction import Extracted
-from pipelines import embed
-from workbench import datasets
+from workbench.features import encoders
+from workbench.features.extraction import Extracted
 from workbench.heads.matrix import unit
+from workbench.ingest import revisions
+from workbench.pipelines.embedding import embed
 
 SIZES = ((100_000, 10), (1_000_000, 10), (100_000, 100), (100_000, 1_000))  # vectors and classes
 WIDTH, NOISE = 512, 0.25
@@ -52,7 +52,7 @@ def register(ws: workbench.Workspace, count: int, classes: int) -> None:
         file_stamp=nothing,
     )
     names = list(map(str, range(classes)))
-    datasets.register(ws.store, "d", datasets.Contents("synthetic", "", names, True, images, pl.DataFrame()))
+    revisions.register(ws.store, "d", revisions.Contents("synthetic", "", names, True, images, pl.DataFrame()))
 
 
 def run(bench: Bench) -> None:
@@ -71,4 +71,6 @@ def run(bench: Bench) -> None:
 
 
 if __name__ == "__main__":
-    embed.embed(workbench.open(sys.argv[1]), "d", encoders.resolve("resnet18"), workers=Noise())
+    store = workbench.open(sys.argv[1]).store
+    with store.job():
+        embed.embed(store, "d", encoders.resolve("resnet18"), workers=Noise())

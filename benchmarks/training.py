@@ -16,14 +16,14 @@ from torch.utils.data import DataLoader, Dataset
 from torchvision import transforms
 
 from benchmarks.measuring import Bench, command, seconds
-from features import sources
-from pipelines import add
-from pipelines.networks import loop, models, recipes
-from pipelines.networks.inputs import Inputs
-from pipelines.networks.pixels import Decoded
-from pipelines.networks.stepping import Objective, Step, training_dtype
-from workbench import remedies, validation
 from workbench.devices import best_device
+from workbench.features import sources
+from workbench.pipelines.inputs import add
+from workbench.pipelines.networks import loop, models, recipes
+from workbench.pipelines.networks.inputs import Inputs
+from workbench.pipelines.networks.pixels import Decoded
+from workbench.pipelines.networks.stepping import Objective, Step, training_dtype
+from workbench.sampling import remedies, validation
 
 CPU_IMAGES = 6 * 128
 ROUNDS = 3
@@ -96,7 +96,7 @@ def ours(decoded: Decoded, labels: np.ndarray, device: torch.device) -> Epoch:
 
     def epoch(images: int = len(labels)) -> float:
         rows = np.arange(images)
-        return loop.train_epoch(step, loop.Material(decoded, labels, rows, rows[:0], None, 0, ""), 1, [], int)[1]
+        return loop.train_epoch(step, loop.TrainingData(decoded, labels, rows, rows[:0], None, 0, ""), 1, [], int)[1]
 
     epoch(2 * 128 if device.type == "cpu" else 4 * 128)
     return epoch

@@ -3,7 +3,7 @@
 import streamlit as st
 from starlette.middleware import Middleware
 
-from dashboards import navigation
-from dashboards.guard import Guard
+from workbench.dashboards import navigation
+from workbench.dashboards.guard import Guard
 
 app = st.App(navigation.show, middleware=[Middleware(Guard)])

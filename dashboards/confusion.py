@@ -6,10 +6,11 @@ from typing import Any
 import polars as pl
 import streamlit as st
 
-from dashboards import figures, gallery, record, selection, text
-from dashboards.charts import classes as charts
+from workbench.analysis.report import ROOM
+from workbench.dashboards import figures, gallery, record, selection, text
+from workbench.display.charts import classes as charts
+from workbench.wording import count, percent
 
-ROOM = 12  # classes with a row of their own
 IMAGES_PER_PAGE = 24
 
 
@@ -31,7 +32,7 @@ def matrix(sql: str, hint: str, opened: tuple[str, str] | None = None, **options
 @text.problems_shown()
 def explorer(dataset: str, run: str, classes: Sequence[str], first: tuple[str, str]) -> None:
     """The matrix beside the images of one cell, which is `first` until another is chosen."""
-    sql = record.query("classes.matrix", run=run, room=ROOM)
+    sql = record.report(run).sql("matrix")
     sides = [list(dict.fromkeys([*record.rows(sql)[side], *classes])) for side in ("label", "predicted")]
     asked = [st.query_params.get(side, "") for side in ("label", "predicted")]
     label, predicted = asked if asked[0] in sides[0] and asked[1] in sides[1] else first
@@ -56,11 +57,11 @@ def explorer(dataset: str, run: str, classes: Sequence[str], first: tuple[str, s
         matrix(sql, "Click a cell to see its images.", (label, predicted), key=key, on_select=clicked)
     with right:
         statement = "cell" if label in classes and predicted in classes else "grouped_cell"
-        sql = record.query(f"classes.{statement}", run=run, label=label, predicted=predicted, room=ROOM)
+        sql = record.report(run).sql(statement, label=label, predicted=predicted)
         images = record.rows(sql)
         unranked = images["confidence"].has_nulls()
         order = "Most confident first, with the run's confidence under each."
-        figures.title(text.count(len(images), "image"), sql, "This run has no confidences." if unranked else order)
+        figures.title(count(len(images), "image"), sql, "This run has no confidences." if unranked else order)
         # A click makes new lists. The browser may still send the old ones' values, which would pass for a choice.
         turn = st.session_state.get("matrix clicks", 0)
         with st.container(horizontal=True):
@@ -72,7 +73,7 @@ def explorer(dataset: str, run: str, classes: Sequence[str], first: tuple[str, s
         images = images.slice(selection.page("page", len(images), IMAGES_PER_PAGE), IMAGES_PER_PAGE)
         captions = [
             f"{row['label']}\n→ {row['predicted']}\n" * (statement != "cell")
-            + ("" if unranked else text.percent(row["confidence"]))
+            + ("" if unranked else percent(row["confidence"]))
             for row in images.iter_rows(named=True)
         ]
         with tiles:

@@ -6,8 +6,9 @@ from pathlib import Path
 import polars as pl
 import streamlit as st
 
-from dashboards import record, text
-from workbench import spreadsheets
+from workbench.dashboards import record, text
+from workbench.tables import spreadsheets
+from workbench.wording import count
 
 Decision = tuple[str, str | None]  # the action, and the new label
 ACCEPT, REJECT, EXCLUDE = "Accept", "Reject", "Exclude"
@@ -49,7 +50,7 @@ def offer(dataset: str, decided: dict[str, Decision]) -> None:
     rows = corrections(decided)
     with st.container(horizontal=True, vertical_alignment="center"):
         st.download_button(
-            f"Download {text.count(len(rows), 'correction')}",
+            f"Download {count(len(rows), 'correction')}",
             partial(spreadsheets.to_csv, rows),
             FILE,
             "text/csv",
@@ -57,5 +58,5 @@ def offer(dataset: str, decided: dict[str, Decision]) -> None:
             disabled=rows.is_empty(),
             on_click="ignore",
         )
-        text.command("add", dataset, "--corrections", FILE)
+        text.command("add", dataset, corrections=FILE)
     text.note("Decisions are kept until the dashboard stops. Applying them changes the record, never your files.")

@@ -7,9 +7,9 @@ from typing import Any
 import polars as pl
 import streamlit as st
 
-from dashboards import record, text
-from dashboards.charts import LOOK, Chart
-from workbench import spreadsheets
+from workbench.dashboards import record, text
+from workbench.display.charts import LOOK, Chart
+from workbench.tables import spreadsheets
 
 PERCENT = "%.1f %%"  # Streamlit's own percent format cuts digits off instead of rounding
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import streamlit as st
 
-from dashboards import record, selection, text
-from workbench import WorkbenchError
+from workbench.dashboards import record, selection, text
+from workbench.display import gallery
 
 FOLDER = Path(__file__).parent
 TITLES = ("Overview", "Classes", "Imbalance", "Compare", "Prompts", "Training", "Data", "SQL")
@@ -18,6 +18,7 @@ WATCH_SECONDS = 2
 def show() -> None:
     st.set_page_config(layout="wide", page_icon=FOLDER / "icon.svg")
     st.html(FOLDER / "style.css")
+    st.html(gallery.STYLE)
     pages = [_page(title) for title in TITLES if (FOLDER / "pages" / f"{title.lower()}.py").exists()]
     chosen = st.navigation(pages, position="top")
     st.session_state["pages"] = {each.title: each for each in pages}
@@ -34,13 +35,11 @@ def _page(title: str) -> Any:
 
 
 def _run(name: str) -> None:
-    try:
+    with text.problems_shown():
         if not record.exists():
-            text.nothing_yet(f"There are no results in {record.folder()} yet.", "features")
+            text.nothing_yet(f"There are no results in {record.folder()} yet.", "analyse")
         else:
-            importlib.import_module(f"dashboards.pages.{name}").show()
-    except WorkbenchError as error:
-        text.problem(error)
+            importlib.import_module(f"workbench.dashboards.pages.{name}").show()
 
 
 @st.fragment(run_every=WATCH_SECONDS)

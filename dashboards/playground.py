@@ -5,12 +5,13 @@ from functools import lru_cache, partial
 import polars as pl
 import streamlit as st
 
-from dashboards import figures, record, selection, text
-from dashboards.charts import compare as charts
-from features import encoders
-from pipelines.prompt_trials import Trials
-from workbench import prompts, runs
-from workbench.prompts import Prompts
+from workbench.dashboards import figures, record, selection, text
+from workbench.display.charts import compare as charts
+from workbench.features import encoders
+from workbench.pipelines.fitting.prompt_trials import Trials
+from workbench.store import prompts
+from workbench.store.prompts import Prompts
+from workbench.wording import percent, quoted
 
 DRAWN = 12  # classes
 UNSCROLLED = 10  # templates
@@ -37,7 +38,7 @@ def show(dataset: str, content_hash: str, encoder: str, stored: Prompts) -> None
 
 @lru_cache(maxsize=2)
 def _trials(folder: object, dataset: str, content_hash: str, encoder: str) -> Trials:
-    return Trials(record.workspace(), dataset, encoders.resolve(encoder))
+    return Trials(record.workspace().store, dataset, encoders.resolve(encoder))
 
 
 def _templates(stored: Prompts) -> list[str]:
@@ -82,7 +83,7 @@ def _wording(stored: Prompts) -> dict[str, str]:
         name = st.selectbox("Reword the class", stored.classes)
         st.text_input("as", **selection.bound(f"words:{name}", (usual | changed)[name], partial(reword, name)))
     if changed:
-        text.note(", ".join(f"{text.quoted(name)} reads as {text.quoted(new)}" for name, new in changed.items()) + ".")
+        text.note(", ".join(f"{quoted(name)} reads as {quoted(new)}" for name, new in changed.items()) + ".")
     return usual | changed
 
 
@@ -109,13 +110,18 @@ def _save(dataset: str, encoder: str, tried: Prompts) -> None:
         name = st.text_input("Run name", placeholder="Run name (optional)", label_visibility="collapsed")
         saving = st.button("Save as a run", type="primary", help="Scores these prompts on the test images.")
     if saving:
-        from pipelines.fit import fit
-        from pipelines.head_requests import Request
-
+        wording = dict(zip(tried.classes, tried.words, strict=True))
         with st.spinner("Scoring on the test images"):
-            request = Request(dataset, "zeroshot", encoders.resolve(encoder), tried)
-            st.session_state["prompted"] = fit(record.workspace(), request, runs.Naming(name.strip() or None))
-    if scores := record.row(record.query("classes.scores", run=st.session_state.get("prompted", ""))):
-        accuracy = text.percent(scores["balanced_accuracy"])
-        text.callout(f"Saved as {text.quoted(scores['run'], 120)}, with {accuracy} balanced accuracy on test.")
+            run = record.workspace().fit(
+                dataset,
+                head="zeroshot",
+                encoder=encoder,
+                templates=tried.templates,
+                wording=wording,
+                name=name.strip() or None,
+            )
+            st.session_state["prompted"] = run.name
+    if scores := record.report(st.session_state.get("prompted", "")).scores:
+        accuracy = percent(scores["balanced_accuracy"])
+        text.callout(f"Saved as {quoted(scores['run'], 120)}, with {accuracy} balanced accuracy on test.")
         selection.link("Classes", "Open its classes", dataset=scores["dataset"], run=scores["run"])

@@ -6,44 +6,47 @@ from typing import Any
 import polars as pl
 import streamlit as st
 
-from dashboards import confusion, figures, record, selection, text
-from dashboards.charts import imbalance as charts
-from workbench import balance, diagnosis, runs
-from workbench.runs import Run
+from workbench.analysis import prior_scale, priors
+from workbench.analysis.report import ROOM
+from workbench.dashboards import confusion, figures, record, selection, text
+from workbench.display.charts import imbalance as charts
+from workbench.store import runs
+from workbench.store.runs import StoredRun
+from workbench.wording import STALE, count, percent, quoted
 
 DRAWN = 12  # classes
 
 
 def show(name: str) -> None:
     run, preferred = _loaded(name, record.stamp())
-    own = record.rows(record.query("classes.scores", run=name)).row(0, named=True)
+    own = record.report(name).scores
     _finding(run, own, preferred)
     if preferred is None:
         text.note("This run has no validation predictions, so no setting is marked as preferred.")
     elif unseen := record.rows(record.query("imbalance.unvalidated", run=name))["class"].to_list():
-        others = f" and {text.count(len(unseen) - 1, 'other class', 'other classes')}" * (len(unseen) > 1)
+        others = f" and {count(len(unseen) - 1, 'other class', 'other classes')}" * (len(unseen) > 1)
         text.callout(
-            f"Validation has no image of {text.quoted(unseen[0])}{others}, so the setting that it prefers "
+            f"Validation has no image of {quoted(unseen[0])}{others}, so the setting that it prefers "
             "takes no account of that recall."
         )
     _live(run, own, preferred)
 
 
 @lru_cache(maxsize=16)
-def _loaded(name: str, current: record.Stamp) -> tuple[Run, float | None]:
+def _loaded(name: str, current: record.Stamp) -> tuple[StoredRun, float | None]:
     with record.workspace().store.read() as reader:
         run = runs.get(reader, name)
-        return run, balance.preferred_setting(reader, run)
+        return run, prior_scale.preferred_setting(reader, run)
 
 
-def _at(statement: str, run: Run, setting: float) -> str:
-    shift = balance.shift(run, setting).tolist()
-    return record.query(f"imbalance.{statement}", run=run.name, shift=shift, room=confusion.ROOM)
+def _at(statement: str, run: StoredRun, setting: float) -> str:
+    shift = prior_scale.shift(run, setting).tolist()
+    return record.query(f"imbalance.{statement}", run=run.name, shift=shift, room=ROOM)
 
 
-def _finding(run: Run, own: dict[str, Any], preferred: float | None) -> None:
+def _finding(run: StoredRun, own: dict[str, Any], preferred: float | None) -> None:
     """Sets the run against its corrected self or, if it is balanced already, against what it would be without that."""
-    start = balance.own_setting(run)
+    start = prior_scale.own_setting(run)
     balanced = start >= 1
     other = record.rows(_at("metrics", run, 0 if balanced else 1 if preferred is None else preferred))
     scores = other.row(0, named=True)
@@ -54,10 +57,10 @@ def _finding(run: Run, own: dict[str, Any], preferred: float | None) -> None:
     if balanced:
         recalls.reverse()
         accuracies.reverse()
-    before, after = map(text.percent, recalls)
+    before, after = map(percent, recalls)
     change = f"at {after}" if before == after else f"from {before} to {after}"
-    headline = f"{'leaves' if before == after else 'takes'} the recall of {text.quoted(name)} {change}"
-    before, after = map(text.percent, accuracies)
+    headline = f"{'leaves' if before == after else 'takes'} the recall of {quoted(name)} {change}"
+    before, after = map(percent, accuracies)
     overall = f"stays at {after}" if before == after else f"goes from {before} to {after}"
     if balanced:
         subject, basis = "This run's prior", "From the training shares to its own"
@@ -66,18 +69,17 @@ def _finding(run: Run, own: dict[str, Any], preferred: float | None) -> None:
         basis = "At uniform shares" if preferred is None else "At the setting that validation prefers"
     text.finding(
         f"{subject} {headline}",
-        f"That class trained on {text.count(recall['train_count'], 'image')}, and the largest on "
+        f"That class trained on {count(recall['train_count'], 'image')}, and the largest on "
         f"{other['train_count'][0]:,}. {basis}, balanced accuracy {overall}, with no new training."
-        + text.STALE
-        * own["stale"],
+        + (f" {STALE}" if own["stale"] else ""),
     )
 
 
 @st.fragment
 @text.problems_shown()
-def _live(run: Run, own: dict[str, Any], preferred: float | None) -> None:
-    start = balance.own_setting(run)
-    setting = {f"{each:g}": each for each in balance.SETTINGS}.get(st.query_params.get("balance", ""), start)
+def _live(run: StoredRun, own: dict[str, Any], preferred: float | None) -> None:
+    start = prior_scale.own_setting(run)
+    setting = {f"{each:g}": each for each in priors.GRID}.get(st.query_params.get("balance", ""), start)
 
     def move(new: float) -> None:
         selection.put("balance", f"{round(new, 2):g}")
@@ -88,7 +90,7 @@ def _live(run: Run, own: dict[str, Any], preferred: float | None) -> None:
         left, right = st.columns([11, 10], gap="large", vertical_alignment="center")
         with left, st.container(gap=None):
             label = "**Prior**: the class shares that the run assumes"
-            st.slider(label, 0.0, 2.0, step=balance.STEP, **selection.bound("balance", setting, move))
+            st.slider(label, 0.0, 2.0, step=priors.STEP, **selection.bound("balance", setting, move))
             _scale(start, preferred)
         with right:
             _scores(own, metrics.row(0, named=True))
@@ -99,7 +101,7 @@ def _live(run: Run, own: dict[str, Any], preferred: float | None) -> None:
                     )
                 saving = st.button("Save as a run", type="primary", disabled=setting == start)
         if saving:
-            _save(run, setting, by_hand=setting != preferred)
+            _save(run, setting)
         _saved(run)
     left, right = st.columns([11, 10], gap="medium")
     with left:
@@ -130,18 +132,16 @@ def _scores(own: dict[str, Any], now: dict[str, Any]) -> None:
     text.scores({title: (now[key], now[key] - own[key]) for key, title in titles.items()})
 
 
-def _save(run: Run, setting: float, *, by_hand: bool) -> None:
-    workspace = record.workspace()
+def _save(run: StoredRun, setting: float) -> None:
     with st.spinner("Saving"), text.problems_shown():
-        name = balance.save(workspace.store, run.name, setting)
+        saved = record.workspace().correct(run.name, balance=setting)
+        by_hand = saved.config["correction"]["set_by"] == "hand"
         how = "set by hand while looking at test results" if by_hand else "chosen on validation"
-        st.session_state["corrected"] = (run.name, name, how)
-        diagnosis.diagnose(workspace.store, name)
-        workspace.sync()
+        st.session_state["corrected"] = (run.name, saved.name, how)
 
 
-def _saved(run: Run) -> None:
+def _saved(run: StoredRun) -> None:
     original, name, how = st.session_state.get("corrected", (None, None, None))
     if original == run.name:
-        text.callout(f"Saved as {text.quoted(name, 120)}, and recorded as {how}.")
+        text.callout(f"Saved as {quoted(name, 120)}, and recorded as {how}.")
         selection.link("Compare", "Compare it with the original", dataset=run.dataset, a=run.name, b=name)

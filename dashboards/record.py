@@ -1,17 +1,15 @@
 """The dashboard's way into the workspace: named queries, and results that are kept until the record changes."""
 
-import re
 from functools import cache, lru_cache
 from pathlib import Path
-from string import Template
 from typing import Any
 
 import polars as pl
 
-import workbench
-from workbench import Workspace, schema
-from workbench.store import Store
-from workbench.workspace import locate
+from workbench import Workspace
+from workbench.analysis.report import RunReport
+from workbench.store import locate
+from workbench.store.queries import Queries
 
 Stamp = tuple[Path, tuple[tuple[int, int], ...]]
 
@@ -21,8 +19,7 @@ def folder() -> Path:
 
 
 def exists() -> bool:
-    store = Store(folder())
-    return store.record.exists() or store.replica.exists()
+    return workspace().store.exists()
 
 
 def workspace() -> Workspace:
@@ -31,7 +28,7 @@ def workspace() -> Workspace:
 
 def stamp() -> Stamp:
     """Changes with every commit to the record, and costs no connection."""
-    record = Store(folder()).record
+    record = workspace().store.record
     states = []
     for path in (record, record.with_name(f"{record.name}.wal")):
         try:
@@ -45,7 +42,11 @@ def stamp() -> Stamp:
 def query(name: str, /, **values: object) -> str:
     """The statement `PAGE.NAME` from queries/PAGE.sql, with its $values written in. What is shown is what is run."""
     page, _, statement = name.partition(".")
-    return Template(_statements(page)[statement]).substitute({k: schema.literal(v) for k, v in values.items()})
+    return Queries(Path(__file__).parent / "queries" / f"{page}.sql", rows).sql(statement, **values)
+
+
+def report(run: str) -> RunReport:
+    return RunReport(run, rows)
 
 
 def rows(sql: str) -> pl.DataFrame:
@@ -63,11 +64,4 @@ def _rows(sql: str, current: Stamp) -> pl.DataFrame:
 
 @cache
 def _opened(path: Path) -> Workspace:
-    return workbench.open(path)
-
-
-@cache
-def _statements(page: str) -> dict[str, str]:
-    source = (Path(__file__).parent / "queries" / f"{page}.sql").read_text(encoding="utf-8")
-    _, *parts = re.split(r"^-- name: (\w+)\n", source, flags=re.MULTILINE)
-    return {name: body.strip() for name, body in zip(parts[::2], parts[1::2], strict=True)}
+    return Workspace(path)

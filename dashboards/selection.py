@@ -5,7 +5,7 @@ from typing import Any
 
 import streamlit as st
 
-from dashboards import record, text
+from workbench.dashboards import record, text
 
 
 def given(key: str) -> str | None:
@@ -90,7 +90,7 @@ def dataset() -> str | None:
     names = record.rows(record.query("selection.datasets"))["dataset"].to_list()
     if not names:
         with st.container():
-            text.nothing_yet("This workspace has no data set yet.", "features")
+            text.nothing_yet("This workspace has no data set yet.", "analyse")
         return None
     linked = st.query_params.get("run") or st.query_params.get("a")
     if linked and "dataset" not in st.query_params:

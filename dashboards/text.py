@@ -7,11 +7,10 @@ from html import escape
 
 import streamlit as st
 
-from dashboards import record
-from workbench import WorkbenchError, Workspace
-from workbench.store import Store
-
-STALE = " The data set has changed since this run was scored."
+from workbench import hints
+from workbench.dashboards import record
+from workbench.errors import WorkbenchError
+from workbench.wording import percent, points
 
 
 def finding(sentence: str, detail: str = "") -> None:
@@ -68,42 +67,24 @@ def problem(error: Exception | str) -> None:
 def problems_shown() -> Iterator[None]:
     """A user's mistake becomes a message in this place, and the page goes on."""
     try:
-        yield
+        with hints.for_command_line():
+            yield
     except WorkbenchError as error:
         problem(error)
 
 
-def command(*arguments: str) -> None:
+def command(method: str, *arguments: str, **options: object) -> None:
     """A `workbench` command to copy, for this workspace."""
-    from pipelines.cli import output
-
-    st.code(output.command(Workspace(Store(record.folder())), *arguments), "sh", wrap_lines=True)
+    st.code(hints.command(record.folder(), method, *arguments, **options), "sh", wrap_lines=True)
 
 
-def nothing_yet(sentence: str, *arguments: str) -> None:
+def nothing_yet(sentence: str, method: str, *arguments: str, **options: object) -> None:
     """Says what is missing, with the `workbench` command that fills it."""
     callout(f"{sentence} Run this, and the page fills by itself:")
-    command(*arguments)
+    command(method, *arguments, **options)
 
 
 def literal(name: str) -> str:
     """A name for a widget's label, which is always Markdown: a code span, where nothing has a meaning."""
     fence = "`" * (1 + max(map(len, re.findall("`+", name)), default=0))
     return f"{fence} {' '.join(name.split())} {fence}"
-
-
-def quoted(name: str, letters: int = 60) -> str:
-    """A name inside a sentence. A long one loses its middle."""
-    return f"“{name if len(name) <= letters else name[: letters // 2] + '…' + name[-letters // 2 :]}”"
-
-
-def points(difference: float) -> str:
-    return f"{100 * difference:+.2f} points".replace("-", "−")
-
-
-def percent(share: float | None, digits: int = 1) -> str:
-    return "–" if share is None else f"{100 * share:.{digits}f}\N{NO-BREAK SPACE}%"
-
-
-def count(number: int, noun: str, plural: str = "") -> str:
-    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"

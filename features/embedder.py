@@ -11,10 +11,11 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from features import towers
-from features.encoders import Encoder
+from workbench import hints
 from workbench.arrays import Floats, Pixels
 from workbench.errors import WorkbenchError
+from workbench.features import towers
+from workbench.features.encoders import Encoder
 
 log = logging.getLogger("workbench")
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from malloc.h
@@ -58,7 +59,10 @@ class Embedder:
                 arrival.synchronize()
             vectors = arriving.numpy()
             if not np.isfinite(vectors).all():
-                raise WorkbenchError(f"{self.encoder.name} gave NaN, which half precision can cause. Try --exact.")
+                raise WorkbenchError(
+                    f"{self.encoder.name} gave NaN, which half precision can cause. "
+                    f"Embed with {hints.option('exact', True)}."
+                )
             return vectors
 
         return collect

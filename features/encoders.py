@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
-from features.preprocessing import CLIP_MEAN, CLIP_STD, IMAGENET_MEAN, IMAGENET_STD, Preprocessing
-from features.sources.listing import file_stamp
-from features.weights import Weights
+from workbench import hints
 from workbench.errors import WorkbenchError, unknown
-from workbench.vectors import EncoderIdentity
+from workbench.features.preprocessing import CLIP_MEAN, CLIP_STD, IMAGENET_MEAN, IMAGENET_STD, Preprocessing
+from workbench.features.sources.listing import file_stamp
+from workbench.features.weights import Weights
+from workbench.store.vectors import EncoderIdentity
 
-DEFAULT = "clip-b32"
 _OPEN_CLIP_FILE, _TIMM_FILE = "open_clip_model.safetensors", "model.safetensors"
 
 
@@ -75,7 +75,9 @@ def resolve(name: str, *, exact: bool = False) -> Encoder:
     else:
         raise unknown("encoder", name, BUILT_IN, "Other models are named open_clip:MODEL/TAG or timm:NAME.")
     if exact and encoder.family == "resnet-int8":
-        raise WorkbenchError(f"{name} is never exact. Use {name.removesuffix('-int8')} with --exact.")
+        raise WorkbenchError(
+            f"{name} is never exact. Use {name.removesuffix('-int8')} with {hints.option('exact', True)}."
+        )
     recipe = replace(encoder.preprocessing, exact=exact, fit="pad" if padded else encoder.preprocessing.fit)
     return replace(encoder, name=encoder.name + "-padded" * padded + "-fp32" * exact, preprocessing=recipe)
 

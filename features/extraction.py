@@ -13,13 +13,13 @@ import loky
 import numpy as np
 import polars as pl
 
-from features import reading
-from features.encoders import Encoder
-from features.preprocessing import Batch, Preprocessing, prepare
 from workbench.arrays import Floats
+from workbench.features import reading
+from workbench.features.encoders import Encoder
+from workbench.features.preprocessing import Batch, Preprocessing, prepare
 
 if TYPE_CHECKING:
-    from features.embedder import Embedder
+    from workbench.features.embedder import Embedder
 
 PROCESSES_FROM = 2_000  # images. Fewer are decoded before processes would have started
 JOINED_BATCHES = 4
@@ -42,8 +42,8 @@ class Extracted:
 @lru_cache(maxsize=1)
 def load(encoder: Encoder) -> "Embedder":
     """The encoder on the best device. The last one used stays loaded."""
-    from features.embedder import Embedder
     from workbench.devices import best_device
+    from workbench.features.embedder import Embedder
 
     return Embedder(encoder, best_device())
 

@@ -4,20 +4,18 @@ from collections.abc import Callable
 
 import polars as pl
 
-from features import decoding, reading
-from features.sources import Listing
-from workbench import digests
-from workbench.errors import WorkbenchError
+from workbench import digests, limits
+from workbench.features import decoding, reading
+from workbench.features.sources import Listing
 
 
 def sample(entries: pl.DataFrame, limit: int) -> pl.DataFrame:
     """`limit` entries, in proportion over splits and classes. Each gets one before any gets two."""
-    if limit < 1:
-        raise WorkbenchError(f"--limit must be at least 1, not {limit}.")
+    limits.require_between("limit", limit, 1)
     shuffle = pl.Series([digests.of_bytes(image_id.encode()) for image_id in entries["image_id"]])
-    turn, size = (value.over("split", "label") for value in (pl.col("shuffle").rank("ordinal"), pl.len()))
+    rank, size = (value.over("split", "label") for value in (pl.col("shuffle").rank("ordinal"), pl.len()))
     # Sainte-Laguë's order of seats, so a smaller sample lies inside a larger one.
-    seats = entries.with_columns(shuffle=shuffle).with_columns(seat=(turn > 1) * (turn - 0.5) / size).with_row_index()
+    seats = entries.with_columns(shuffle=shuffle).with_columns(seat=(rank > 1) * (rank - 0.5) / size).with_row_index()
     return seats.sort("seat", "shuffle").head(limit).sort("index").select(entries.columns)
 
 

@@ -6,8 +6,8 @@ from typing import Literal
 import numpy as np
 from PIL import Image
 
-from features import decoding, reading
 from workbench.arrays import Pixels
+from workbench.features import decoding, reading
 
 VERSION = 1  # of this file and the decoder. Raise it with any change to the pixels that they give
 IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)

@@ -8,7 +8,7 @@ import loky
 import polars as pl
 from PIL import Image
 
-from features import decoding, reading
+from workbench.features import decoding, reading
 
 SIDE = 16
 BATCH_SIZE = 64

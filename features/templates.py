@@ -5,7 +5,6 @@ from pathlib import Path
 from workbench import tables
 from workbench.errors import unknown
 
-DEFAULT = "clip7"
 # clip7 is the subset of the 80 ImageNet templates that OpenAI's CLIP notebook selects.
 _WRITTEN_OUT = {
     "bare": ["{}"],

@@ -9,11 +9,11 @@ import open_clip
 import torch
 from torch.nn import functional
 
-from features import towers
-from features.encoders import Encoder
 from workbench.arrays import Floats
 from workbench.devices import best_device
 from workbench.errors import WorkbenchError
+from workbench.features import towers
+from workbench.features.encoders import Encoder
 
 BATCH_SIZE = 128
 

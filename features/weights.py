@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from features.sources.listing import file_stamp
 from workbench import digests
 from workbench.errors import WorkbenchError
+from workbench.features.sources.listing import file_stamp
 
 log = logging.getLogger("workbench")
 

@@ -10,7 +10,7 @@ import pytest
 from PIL import Image
 
 import workbench
-from pipelines.cli import main
+from workbench.cli import main
 
 
 @dataclass
@@ -29,7 +29,7 @@ def own_workspace(tmp_path, monkeypatch):
     """Commands use this test's folder unless told otherwise, and notes reach `caplog` until one runs."""
     monkeypatch.setenv("WORKBENCH_WORKSPACE", str(tmp_path / "workspace"))
     log = logging.getLogger("workbench")
-    log.handlers, log.propagate = [], True
+    log.propagate = True
     log.setLevel(logging.INFO)
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import duckdb
 import psutil
 
-from workbench import schema
+from workbench.store import schema
 
 SCRIPTS = Path(sys.executable).parent
 

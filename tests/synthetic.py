@@ -3,8 +3,10 @@
 import numpy as np
 import polars as pl
 
-from workbench import datasets, digests, vectors
+from workbench import digests
 from workbench.heads.matrix import unit
+from workbench.ingest import revisions
+from workbench.store import vectors
 
 
 def blobs(counts, centres, noise, seed):
@@ -39,7 +41,7 @@ def add_vectors(ws, name, classes, splits):
     images = pl.concat(frames).with_columns(
         image_hash=pl.Series(hashes), group=nothing, file=pl.lit("synthetic.parquet"), file_stamp=nothing
     )
-    datasets.register(ws.store, name, datasets.Contents("synthetic", "", classes, True, images, pl.DataFrame()))
+    revisions.register(ws.store, name, revisions.Contents("synthetic", "", classes, True, images, pl.DataFrame()))
     identity = vectors.EncoderIdentity("resnet18", "synthetic", "synthetic", "synthetic", "synthetic")
     for first in range(0, len(x), 16_384):
         chunk = slice(first, first + 16_384)

@@ -9,9 +9,9 @@ import duckdb
 import pytest
 import typer
 
-from pipelines.cli import app
 from tests.processes import SCRIPTS
-from workbench import schema
+from workbench.cli import app
+from workbench.store import schema
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

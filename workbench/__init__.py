@@ -1,6 +1,10 @@
-"""Analyses on cached image features. Start with `workbench.open("workspace")`."""
+"""Embed images once, then answer every question about a classifier. Start with `workbench.open("workspace")`."""
 
+from workbench import notes
+from workbench.api.results import Audit, Comparison, Features, Images, Run
+from workbench.api.workspace import Workspace, open
 from workbench.errors import WorkbenchError
-from workbench.workspace import Features, Workspace, open
 
-__all__ = ["Features", "WorkbenchError", "Workspace", "open"]
+__all__ = ["Audit", "Comparison", "Features", "Images", "Run", "WorkbenchError", "Workspace", "open"]
+
+notes.show()

@@ -1,5 +1,8 @@
 """The largest inputs that are accepted. Each is set above real use, and checked before the work starts."""
 
+from numbers import Integral
+
+from workbench import hints
 from workbench.errors import WorkbenchError
 
 PIXELS = 120_000_000  # above a 108-megapixel phone photo; 480 MB once decoded
@@ -7,8 +10,20 @@ IMAGE_BYTES = 256 * 2**20
 CLASSES = 25_000  # above ImageNet-21k
 SWEEP_CELLS = 10_000
 TEMPLATES = 1_000
+SEED = 2**63 - 1  # the largest that `runs` can hold
+REPEATS = 1_000  # of a study
 
 
 def check(count: int, limit: int, what: str, fix: str) -> None:
     if count > limit:
         raise WorkbenchError(f"{count:,} {what} are more than the limit of {limit:,}. {fix}")
+
+
+def check_seed(seed: int) -> None:
+    require_between("seed", seed, 0, SEED)
+
+
+def require_between(option: str, value: int, least: int, most: int | None = None) -> None:
+    if not isinstance(value, Integral) or value < least or (most is not None and value > most):
+        allowed = f"at least {least}" if most is None else f"from {least} to {most:,}"
+        raise WorkbenchError(f"{hints.option(option)} must be {allowed}, and a whole number, not {value!r}.")

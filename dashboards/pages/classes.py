@@ -5,12 +5,13 @@ from typing import Any
 import polars as pl
 import streamlit as st
 
-from dashboards import confusion, figures, record, selection, text
-from dashboards.charts import classes as charts
-from workbench import diagnosis
+from workbench.analysis.report import RunReport
+from workbench.dashboards import confusion, figures, record, selection, text
+from workbench.display.charts import classes as charts
+from workbench.display.charts.classes import DRAWN
+from workbench.wording import count, quoted
 
-DRAWN, SCATTERED = 15, 1_000  # classes
-PAIRS, EXPLAINED = 9, 4
+SCATTERED, EXPLAINED = 1_000, 4  # classes
 
 
 def show() -> None:
@@ -20,74 +21,44 @@ def show() -> None:
         runs = selection.ranked_runs(dataset)
         run = selection.run(dataset, runs, resets=["page"]) if runs else None
     if run is None:
-        text.nothing_yet(f"{text.quoted(dataset)} has no run yet.", "fit", dataset)
+        text.nothing_yet(f"{quoted(dataset)} has no run yet.", "fit", dataset)
         return
-    sql = record.query("classes.metrics", run=run)
-    metrics = record.rows(sql)
-    mistake = record.row(record.query("classes.main_mistake", run=run))
-    _finding(run, metrics.row(0, named=True), mistake)
+    report = record.report(run)
+    metrics, mistake = report.classes, report.row("main_mistake")
+    finding = report.finding()
+    text.finding(finding.headline, f"{finding.detail} {report.leak_note() or ''}".strip())
     classes = metrics["class"].to_list()
     first = (mistake["label"], mistake["predicted"]) if mistake else (classes[0], classes[0])
     confusion.explorer(dataset, run, classes, first)
-    _diagnosis(dataset, run)
-    _precision_and_recall(sql, metrics)
+    _diagnosis(dataset, report)
+    _precision_and_recall(report.sql("classes"), metrics)
     left, right = st.columns(2, gap="medium")
     with left:
         if mistake:
-            pairs = record.query("classes.pairs", run=run, most=PAIRS)
             figures.chart(
                 "Hardest pairs",
-                pairs,
+                report.sql("pairs"),
                 charts.pairs,
                 note="True class → what it is called, with the mistakes in both directions.",
             )
     with right:
-        _calibration(run)
+        _calibration(report.sql("calibration"))
 
 
-def _finding(run: str, worst: dict[str, Any], mistake: dict[str, Any] | None) -> None:
-    scores = record.rows(record.query("classes.scores", run=run)).row(0, named=True)
-    stale = text.STALE * scores["stale"]
-    if mistake is None:
-        low = text.percent(scores["accuracy_low"])
-        text.finding(f"All {scores['n']:,} test images are right", f"The true accuracy may be as low as {low}.{stale}")
-        return
-    text.finding(
-        f"{mistake['n']:,} of {mistake['support']:,} {text.quoted(mistake['label'])} images "
-        f"{'is' if mistake['n'] == 1 else 'are'} called {text.quoted(mistake['predicted'])}",
-        f"Accuracy is {text.percent(scores['accuracy'])}, and the worst class, {text.quoted(worst['class'])}, has "
-        f"{text.percent(worst['recall'])} recall (95 % interval {text.percent(worst['recall_low'])} to "
-        f"{text.percent(worst['recall_high'])}).{stale}",
-    )
-
-
-def _diagnosis(dataset: str, run: str) -> None:
-    sql = record.query("classes.diagnosis", run=run)
-    found = record.rows(sql)
-    if found.is_empty():
+def _diagnosis(dataset: str, report: RunReport) -> None:
+    if (summary := report.diagnosis_summary()) is None:
         text.heading("Diagnosis")
-        text.nothing_yet("This run hasn't been diagnosed yet.", "report", run)
+        text.nothing_yet("This run hasn't been diagnosed yet.", "report", report.run)
         return
-    weak = found.drop_nulls("cause")
-    count = weak["class"].n_unique()
-    state = f"{text.count(count, 'class is', 'classes are')} weak" if count else "No class is weak"
-    figures.title("Diagnosis", sql, f"{state}, judging {diagnosis.BASIS[found['split'][0]]}.")
+    weak = report.weak
+    figures.title("Diagnosis", report.sql("diagnosis"), summary)
     explained = weak["class"].unique(maintain_order=True).head(EXPLAINED).to_list()
-    text.cards(
-        {
-            # The link below stands for the command that a prior's explanation ends with.
-            name: [
-                (cause, why.rsplit(" Run: workbench", 1)[0])
-                for cause, why in weak.filter(pl.col("class") == name).select("cause", "explanation").rows()
-            ]
-            for name in explained
-        }
-    )
-    if count > EXPLAINED:
+    text.cards({name: weak.filter(pl.col("class") == name).select("cause", "explanation").rows() for name in explained})
+    if (count := weak["class"].n_unique()) > EXPLAINED:
         with st.expander(f"All {count:,} weak classes"):
             figures.table(weak, {"class": "Class", "cause": "Cause", "explanation": "Evidence"})
-    if "prior" in weak["cause"]:
-        selection.link("Imbalance", "Correct the prior with the slider", dataset=dataset, run=run)
+    if report.blames_prior:
+        selection.link("Imbalance", "Correct the prior with the slider", dataset=dataset, run=report.run)
 
 
 def _precision_and_recall(sql: str, metrics: pl.DataFrame) -> None:
@@ -106,9 +77,7 @@ def _precision_and_recall(sql: str, metrics: pl.DataFrame) -> None:
             rest: Any = st.expander("Every class as a table")
         else:
             note = (
-                f"Each trained on {text.count(counts[0], 'image')}."
-                if len(counts)
-                else "This run has no training counts."
+                f"Each trained on {count(counts[0], 'image')}." if len(counts) else "This run has no training counts."
             )
             figures.title("Every class", sql, note)
             rest = st.container()
@@ -122,8 +91,7 @@ def _precision_and_recall(sql: str, metrics: pl.DataFrame) -> None:
         figures.table(metrics, columns | shares, row_height=27)
 
 
-def _calibration(run: str) -> None:
-    sql = record.query("classes.calibration", run=run)
+def _calibration(sql: str) -> None:
     if first := record.row(sql):
         note = (
             f"Confidence is off by {100 * first['ece']:.1f} points on average. "

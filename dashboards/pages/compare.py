@@ -1,12 +1,13 @@
 """Whether one run is better than another, and on which images they differ."""
 
+import polars as pl
 import streamlit as st
 
-from dashboards import figures, gallery, record, selection, text
-from dashboards.charts import compare as charts
-from workbench import verdicts
+from workbench.analysis.comparison import ComparisonReport, verdict
+from workbench.dashboards import figures, gallery, record, selection, text
+from workbench.display.charts import compare as charts
+from workbench.wording import count
 
-ROOM = 15  # classes with a row of their own
 IMAGES_PER_PAGE = 18
 
 
@@ -18,23 +19,23 @@ def show() -> None:
             a = selection.run(dataset, runs, runs[1], "a", "Run A")
             b = selection.run(dataset, runs, next(run for run in runs if run != a), "b", "Run B")
     if len(runs) < 2:
-        text.nothing_yet("A comparison needs two runs.", "fit", dataset, "--head", "gda" if runs else "linear")
+        text.nothing_yet("A comparison needs two runs.", "fit", dataset, head="gda" if runs else "linear")
         return
     if a == b:
         text.callout("A and B are the same run. Choose another for one of them.")
         return
-    shared = not record.rows(record.query("compare.same_images", a=a, b=b)).item()
-    pair = {"a": a, "b": b, "shared": shared}
-    result = record.rows(record.query("compare.verdict", **pair)).row(0, named=True)
-    headline, _, detail = verdicts.verdict("A", "B", result).partition(". ")
-    text.finding(headline, detail)
+    shared = not ComparisonReport(a, b, record.rows).rows("same_images").item()
+    report = ComparisonReport(a, b, record.rows, shared=shared)
+    text.finding(*verdict("A", "B", report.scores))
     if shared:
-        text.callout(f"The data set changed between these runs, so only the {result['n']:,} images of both count.")
-    elif record.rows(record.query("compare.stale", a=a, b=b)).item():
+        text.callout(
+            f"The data set changed between these runs, so only the {report.scores['n']:,} images of both count."
+        )
+    elif report.rows("stale").item():
         text.callout("The data set has changed since at least one of these runs was scored.")
     note = "Paired 95 % intervals. One that crosses zero shows no clear difference."
-    figures.chart("Difference", record.query("compare.intervals", **pair), charts.intervals, note=note)
-    changes = record.query("compare.changes", room=ROOM, **pair)
+    figures.chart("Difference", report.sql("intervals"), charts.intervals, note=note)
+    changes = report.sql("changes")
     left, right = st.columns(2, gap="medium")
     with left:
         note = "From the largest loss to the largest gain."
@@ -48,16 +49,17 @@ def show() -> None:
 @st.fragment
 @text.problems_shown()
 def _images(dataset: str, a: str, b: str, shared: bool) -> None:
-    changed = record.rows(record.query("compare.classes", a=a, b=b, shared=shared))["class"].to_list()
+    report = ComparisonReport(a, b, record.rows, shared=shared)
+    changed = sorted(report.rows("classes").filter(pl.col("fixed") + pl.col("broken") > 0)["class"])
     classes = selection.some("Show images of", "class", changed, width=420)
     sides = (("fixed", a, b, "A"), ("broken", b, a, "B"))
     for column, (kind, wrong, right, culprit) in zip(st.columns(2, gap="medium"), sides, strict=True):
         with column:
-            sql = record.query("compare.images", wrong=wrong, right=right, shared=shared, classes=classes)
+            sql = report.sql("images", wrong=wrong, right=right, classes=classes)
             images = record.rows(sql)
             note = f"The true class, and what {culprit} calls it."
             note += " Its most confident mistakes come first." * (not images["confidence"].has_nulls())
-            figures.title(f"{text.count(len(images), 'image')} {kind} by B", sql, note)
+            figures.title(f"{count(len(images), 'image')} {kind} by B", sql, note)
             tiles = st.container()
             images = images.slice(selection.page(kind, len(images), IMAGES_PER_PAGE), IMAGES_PER_PAGE)
             captions = [f"{row['label']}\n→ {row['mistaken_for']}" for row in images.iter_rows(named=True)]

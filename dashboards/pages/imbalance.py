@@ -3,9 +3,10 @@
 import polars as pl
 import streamlit as st
 
-from dashboards import figures, prior_slider, record, selection, text
-from dashboards.charts import imbalance as charts
-from workbench import remedies
+from workbench.dashboards import figures, prior_slider, record, selection, text
+from workbench.display.charts import imbalance as charts
+from workbench.sampling import remedies
+from workbench.wording import percent, quoted
 
 SPECS = ("longtail:100", "longtail:10", "stairs", "step:50", "shots:16", "none")
 PAIRS = 7
@@ -21,7 +22,10 @@ def show() -> None:
     if run is None:
         text.nothing_yet(
             "The prior slider needs a run that trained on classes of different sizes.",
-            *("fit", dataset, "--imbalance", "longtail:100", "--remedy", "none"),
+            "fit",
+            dataset,
+            imbalance="longtail:100",
+            remedy="none",
         )
     else:
         with text.problems_shown():
@@ -45,20 +49,15 @@ def _fit(dataset: str) -> None:
             asked = st.form_submit_button("Fit a linear head", type="primary")
         if asked:
             with st.spinner("Fitting", show_time=True), text.problems_shown():
-                from features import encoders
-                from pipelines.fit import fit
-                from pipelines.head_requests import Request
-
-                chosen = encoders.resolve(encoder)
-                request = Request(dataset, "linear", chosen, imbalance=spec.strip(), remedy=remedy, seed=seed)
-                name = st.session_state["fitted"] = fit(record.workspace(), request)
+                run = record.workspace().fit(dataset, encoder=encoder, imbalance=spec.strip(), remedy=remedy, seed=seed)
+                name = st.session_state["fitted"] = run.name
                 if name in record.rows(record.query("imbalance.lopsided_runs", dataset=dataset, linked=""))["run"]:
                     selection.choose_run(name, resets=["balance"])
                 st.rerun()
-        if scores := record.row(record.query("classes.scores", run=st.session_state.get("fitted", ""))):
+        if scores := record.report(st.session_state.get("fitted", "")).scores:
             text.callout(
-                f"{text.quoted(scores['run'], 120)} has {text.percent(scores['balanced_accuracy'])} balanced accuracy. "
-                f"Its worst class is {text.quoted(scores['worst_class'])}, at {text.percent(scores['worst_recall'])}."
+                f"{quoted(scores['run'], 120)} has {percent(scores['balanced_accuracy'])} balanced accuracy. "
+                f"Its worst class is {quoted(scores['worst_class'])}, at {percent(scores['worst_recall'])}."
             )
 
 
@@ -67,7 +66,7 @@ def _sweep(dataset: str) -> None:
     cells = record.rows(sql)
     if cells.is_empty():
         text.heading("Balanced accuracy against imbalance")
-        text.nothing_yet(f"No sweep has been run on {text.quoted(dataset)} as it is now.", "sweep", dataset)
+        text.nothing_yet(f"No sweep has been run on {quoted(dataset)} as it is now.", "sweep", dataset)
         return
     note = "Linear heads. A dot is the mean over seeds, and the box behind it runs from the worst seed to the best."
     figures.title("Balanced accuracy against imbalance", sql, note)

@@ -3,9 +3,11 @@
 import polars as pl
 import streamlit as st
 
-from dashboards import figures, record, selection, text
-from dashboards.charts import overview as charts
-from workbench import WorkbenchError
+from workbench.analysis.comparison import ComparisonReport
+from workbench.dashboards import figures, record, selection, text
+from workbench.display.charts import overview as charts
+from workbench.errors import WorkbenchError
+from workbench.wording import STALE, count, percent, points, quoted
 
 FILTERS = ("model", "encoder", "imbalance", "remedy")
 DRAWN, LISTED = 12, 1_000  # runs
@@ -27,7 +29,7 @@ def show() -> None:
         return record.query("overview.leaders", dataset=dataset, search=search, most=most, **filters)
 
     if known.is_empty():
-        text.nothing_yet(f"{text.quoted(dataset)} has no run yet.", "fit", dataset)
+        text.nothing_yet(f"{quoted(dataset)} has no run yet.", "fit", dataset)
     elif (listed := record.rows(leaders(LISTED))).is_empty():
         text.callout("No run matches these filters.")
     else:
@@ -43,23 +45,21 @@ def show() -> None:
 
 def _finding(dataset: str, listed: pl.DataFrame) -> None:
     def name(run: str) -> str:
-        return text.quoted(run.removeprefix(f"{dataset}/"))
+        return quoted(run.removeprefix(f"{dataset}/"))
 
     best, *others = listed.head(2).iter_rows(named=True)
-    headline = f"{name(best['run'])} scores highest, with {text.percent(best['balanced_accuracy'])} balanced accuracy"
-    details = [
-        f"Its worst class is {text.quoted(best['worst_class'])}, at {text.percent(best['worst_recall'])} recall."
-    ]
+    headline = f"{name(best['run'])} scores highest, with {percent(best['balanced_accuracy'])} balanced accuracy"
+    details = [f"Its worst class is {quoted(best['worst_class'])}, at {percent(best['worst_recall'])} recall."]
     if others:
         second = others[0]["run"]
         try:
-            lead = record.row(record.query("compare.verdict", a=second, b=best["run"], shared=False))
+            lead = ComparisonReport(second, best["run"], record.rows).scores
         except WorkbenchError:
             lead = None
         if lead is None:
             details.append(f"The next run, {name(second)}, was scored on other images.")
         elif lead["balanced_difference_low"] > 0:
-            details.append(f"Its lead over {name(second)} is clear: {text.points(lead['balanced_difference'])}.")
+            details.append(f"Its lead over {name(second)} is clear: {points(lead['balanced_difference'])}.")
         else:
             details.append(f"These {lead['n']:,} test images can't tell it from {name(second)}.")
         validated = listed.filter(stale=False).drop_nulls("validation_balanced_accuracy")
@@ -71,7 +71,7 @@ def _finding(dataset: str, listed: pl.DataFrame) -> None:
                 agrees = preferred == best["run"]
                 details.append("Validation agrees." if agrees else f"Validation prefers {name(preferred)}.")
     if best["stale"]:
-        details.append(text.STALE.strip())
+        details.append(STALE)
     text.finding(headline, " ".join(details))
 
 
@@ -108,10 +108,10 @@ def _class_sizes(dataset: str) -> None:
         return
     largest, smallest = sizes.row(0, named=True), sizes.row(-1, named=True)
     if largest["total"] == smallest["total"]:
-        note = f"Each of the {text.count(len(sizes), 'class', 'classes')} has {text.count(largest['total'], 'image')}."
+        note = f"Each of the {count(len(sizes), 'class', 'classes')} has {count(largest['total'], 'image')}."
     else:
         note = (
-            f"Of {len(sizes):,} classes, {text.quoted(largest['class'])} is the largest with {largest['total']:,} "
-            f"images, and {text.quoted(smallest['class'])} the smallest with {smallest['total']:,}."
+            f"Of {len(sizes):,} classes, {quoted(largest['class'])} is the largest with {largest['total']:,} "
+            f"images, and {quoted(smallest['class'])} the smallest with {smallest['total']:,}."
         )
     figures.chart("Images per class and split", sql, charts.class_sizes, len(sizes) <= NAMED_CLASSES, note=note)

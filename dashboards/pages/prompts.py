@@ -3,9 +3,10 @@
 import polars as pl
 import streamlit as st
 
-from dashboards import figures, playground, record, selection, text
-from dashboards.charts import prompts as charts
-from workbench.prompts import Prompts
+from workbench.dashboards import figures, playground, record, selection, text
+from workbench.display.charts import prompts as charts
+from workbench.store.prompts import Prompts
+from workbench.wording import percent, quoted
 
 ROOM = 10  # classes with a column of their own
 ENDS = 8  # templates drawn from either end of a long list
@@ -20,7 +21,7 @@ def show() -> None:
             encoder = selection.one("Encoder", "encoder", sets["encoder"].unique(maintain_order=True).to_list())
             name = selection.one("Templates", "templates", sets.filter(encoder=encoder)["template_set"].to_list())
     if sets.is_empty():
-        text.nothing_yet(f"No templates have been scored on {text.quoted(dataset)} as it is now.", "prompts", dataset)
+        text.nothing_yet(f"No templates have been scored on {quoted(dataset)} as it is now.", "prompts", dataset)
         return
     key = {"dataset": dataset, "encoder": encoder, "template_set": name}
     stored = sets.filter(encoder=encoder, template_set=name).row(0, named=True)
@@ -45,17 +46,17 @@ def show() -> None:
 def _finding(key: dict[str, str]) -> None:
     alone = record.rows(record.query("prompts.alone", **key))
     best, worst = (alone.row(end, named=True) for end in (0, -1))
-    low, high = text.percent(worst["balanced_accuracy"]), text.percent(best["balanced_accuracy"])
+    low, high = percent(worst["balanced_accuracy"]), percent(best["balanced_accuracy"])
     if len(alone) == 1:
-        text.finding(f"{text.quoted(best['template'])} has {high} balanced accuracy", "That is on training images.")
+        text.finding(f"{quoted(best['template'])} has {high} balanced accuracy", "That is on training images.")
         return
     moved = record.rows(record.query("prompts.most_sensitive", **key)).row(0, named=True)
     together = record.rows(record.query("prompts.together", **key)).item()
     text.finding(
-        f"Wording alone moves the recall of {text.quoted(moved['class'])} "
-        f"from {text.percent(moved['low'], 0)} to {text.percent(moved['high'], 0)}",
+        f"Wording alone moves the recall of {quoted(moved['class'])} "
+        f"from {percent(moved['low'], 0)} to {percent(moved['high'], 0)}",
         f"On training images, one template has {low} to {high} balanced accuracy, and all {len(alone):,} together "
-        f"have {text.percent(together)}. The best alone is {text.quoted(best['template'])}",
+        f"have {percent(together)}. The best alone is {quoted(best['template'])}",
     )
 
 
@@ -81,14 +82,12 @@ def _drift(dataset: str, encoder: str) -> None:
     runs = record.rows(record.query("prompts.learned_runs", dataset=dataset, encoder=encoder))["run"].to_list()
     if not runs:
         text.heading("Drift of the learned vectors")
-        text.nothing_yet(
-            "No class vectors have been learned.", "fit", dataset, "--head", "prompt", "--encoder", encoder
-        )
+        text.nothing_yet("No class vectors have been learned.", "fit", dataset, head="prompt", encoder=encoder)
         return
     run = selection.run(dataset, runs, key="learned", label="Learned by") if len(runs) > 1 else runs[0]
     sql = record.query("prompts.drift", run=run)
     rows = record.rows(sql)
-    note = f"How near the class vectors that {text.quoted(run)} learned are to their text's. At 1, they are the same."
+    note = f"How near the class vectors that {quoted(run)} learned are to their text's. At 1, they are the same."
     cut = f" These are the {DRIFTING} farthest from it." * (len(rows) > DRIFTING)
     figures.title("Drift of the learned vectors", sql, note + cut)
     figures.draw(rows.head(DRIFTING), charts.drift, alt="Drift of the learned vectors")

@@ -7,8 +7,10 @@ from typing import Any
 import polars as pl
 import streamlit as st
 
-from dashboards import figures, record, selection, text
-from workbench import console, schema, spreadsheets
+from workbench.dashboards import figures, record, selection, text
+from workbench.store import console, schema
+from workbench.tables import spreadsheets
+from workbench.wording import count
 
 SECONDS, ROWS = 10, 10_000
 ROWS_SHOWN, LETTERS_SHOWN = 1_000, 300
@@ -18,12 +20,12 @@ EXAMPLES = ("leaderboard", "weakest_classes", "confident_mistakes", "two_runs", 
 def show() -> None:
     held = record.rows(record.query("sql.contents")).row(0, named=True)
     text.finding(
-        f"{text.count(held['runs'], 'run')}, {text.count(held['predictions'], 'prediction')} and "
-        f"{text.count(held['vectors'], 'vector')} are one query away",
+        f"{count(held['runs'], 'run')}, {count(held['predictions'], 'prediction')} and "
+        f"{count(held['vectors'], 'vector')} are one query away",
         f"One SELECT at a time, for at most {SECONDS} s and {ROWS:,} rows. It can't write, and it can't read files.",
     )
     if not held["runs"]:
-        text.nothing_yet("There is no run to ask about yet.", "features")
+        text.nothing_yet("There is no run to ask about yet.", "analyse")
     left, right = st.columns([7, 3], gap="medium")
     with right:
         _schema()
@@ -57,9 +59,9 @@ def _run(query: str, current: record.Stamp) -> pl.DataFrame:
 def _result(rows: pl.DataFrame, toolbar: Any) -> None:
     kept = rows.head(ROWS)
     with toolbar:
-        count = f"The first {ROWS:,} rows: that is the limit" if len(rows) > ROWS else text.count(len(rows), "row")
+        size = f"The first {ROWS:,} rows: that is the limit" if len(rows) > ROWS else count(len(rows), "row")
         text.note(
-            count + (f". The table shows {ROWS_SHOWN:,}, and the CSV all of those." if len(kept) > ROWS_SHOWN else ".")
+            size + (f". The table shows {ROWS_SHOWN:,}, and the CSV all of those." if len(kept) > ROWS_SHOWN else ".")
         )
         figures.download(lambda: spreadsheets.to_csv(kept), "result")
     plain = [
@@ -76,7 +78,7 @@ def _schema() -> None:
         parts.append(f"<h3>{kind.capitalize()}s</h3>")
         for d in sorted(schema.definitions(), key=lambda d: d.name):
             if d.kind == kind and not d.name.startswith("workbench_"):
-                shape = ", ".join(columns[d.name]) if d.name in columns else d.name + d.body.partition(") AS")[0] + ")"
+                shape = ", ".join(columns[d.name]) if d.name in columns else d.signature
                 about = f"<p>{escape(d.description)}</p><p><code>{escape(shape)}</code></p>"
                 parts.append(f"<details><summary>{d.name}</summary>{about}</details>")
     with st.container(height=640):

@@ -6,10 +6,11 @@ from typing import Any
 import polars as pl
 import streamlit as st
 
-from dashboards import figures, record, selection, text
-from dashboards.charts import SERIES
-from dashboards.charts import training as charts
-from pipelines.studies import files, results
+from workbench.dashboards import figures, record, selection, text
+from workbench.display.charts import SERIES
+from workbench.display.charts import training as charts
+from workbench.pipelines.studies import files, results
+from workbench.wording import count, percent, points, quoted
 
 PAIRS, COMPARED = 5, 50  # class pairs, and the newest networks that they are sought in
 
@@ -32,7 +33,7 @@ def show() -> None:
         with right:
             _pairs(chosen if len(chosen) > 1 or chosen[0] not in networks else networks)
     if not networks:
-        text.nothing_yet(f"No network has been trained on {text.quoted(dataset)} yet.", "train", dataset)
+        text.nothing_yet(f"No network has been trained on {quoted(dataset)} yet.", "train", dataset)
     _studies(dataset)
 
 
@@ -46,7 +47,7 @@ def _chosen(dataset: str, runs: list[str]) -> list[str]:
 
 
 def _finding(run: dict[str, Any]) -> None:
-    epochs = text.count(run["last_epoch"], "epoch")
+    epochs = count(run["last_epoch"], "epoch")
     if run["stopped_early"]:
         sentence = f"Training stopped early, after {epochs}, and kept epoch {run['kept_epoch']}"
     else:
@@ -54,11 +55,11 @@ def _finding(run: dict[str, Any]) -> None:
         sentence = f"Training ran for {epochs} and kept {kept}"
     validation = "No images were held out."
     if run["gap"] is not None:
-        validation = f"Validation gave {text.percent(run['validation_accuracy'])}, a gap of {text.points(run['gap'])}."
+        validation = f"Validation gave {percent(run['validation_accuracy'])}, a gap of {points(run['gap'])}."
     text.finding(
         sentence,
-        f"In that epoch {text.percent(run['train_accuracy'])} of the training images were right. {validation} "
-        f"Test accuracy is {text.percent(run['test_accuracy'])}.",
+        f"In that epoch {percent(run['train_accuracy'])} of the training images were right. {validation} "
+        f"Test accuracy is {percent(run['test_accuracy'])}.",
     )
 
 
@@ -131,18 +132,18 @@ def _pairs(runs: list[str]) -> None:
 
 
 def _studies(dataset: str) -> None:
-    workspace = record.workspace()
-    if not (started := results.started(workspace, dataset)):
+    store = record.workspace().store
+    if not (started := results.started(store, dataset)):
         text.heading("Studies")
-        text.nothing_yet("No study has run on this data set yet.", "study", "cnn-ceiling", "--dataset", dataset)
+        text.nothing_yet("No study has run on this data set yet.", "study", "cnn-ceiling", dataset=dataset)
     for name in started:
         if name not in files.BUILT_IN and not Path(name).is_file():
             text.note(f"A study's table is left out, since its file is no longer at {name}. Its runs are still here.")
             continue
         with text.problems_shown():
             study = files.load(name)
-            table = results.table(workspace, study, dataset)
-            about, *notes = results.remarks(workspace, study, dataset)
+            table = results.table(store, study, dataset)
+            about, *notes = results.remarks(store, study, dataset)
             sql = record.query("training.study", study=study.name, runs=[run for runs in table["runs"] for run in runs])
             origin = f" ({study.file.name})" if study.file else ""
             figures.title(f"Study: {study.title or study.name}{origin}", sql, f"{study.description} {about}".strip())

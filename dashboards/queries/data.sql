@@ -1,33 +1,3 @@
--- name: audit
-SELECT a.encoder, a.revision, a.revision <> d.revision AS stale
-FROM audits AS a
-JOIN datasets AS d USING (dataset)
-WHERE dataset = $dataset;
-
--- name: totals
-FROM audit_totals WHERE dataset = $dataset;
-
--- name: suspects
-SELECT rank, image_id, split, label, suggested, margin
-FROM label_suspects
-WHERE dataset = $dataset
-ORDER BY rank;
-
--- name: duplicates
-SELECT * EXCLUDE (dataset)
-FROM duplicates
-WHERE dataset = $dataset
-ORDER BY leaks DESC, similarity DESC, image_id, copy_of;
-
--- name: leaked
-SELECT image_id FROM leaked_test_images WHERE dataset = $dataset;
-
--- name: accuracy
-SELECT run, accuracy, accuracy_without, accuracy_on_leaked
-FROM accuracy_without_duplicates
-WHERE dataset = $dataset
-ORDER BY accuracy DESC, run;
-
 -- name: encoders
 SELECT e.encoder
 FROM embeddings AS e
@@ -39,11 +9,3 @@ ORDER BY e.encoder;
 
 -- name: skipped
 SELECT image_id, reason FROM skipped_images WHERE dataset = $dataset ORDER BY image_id;
-
--- name: map
-SELECT
-    image_id, x, y, split, label, predicted,
-    CASE WHEN predicted IS NULL THEN 'Not judged' WHEN predicted = label THEN 'Right' ELSE 'Wrong' END AS outcome
-FROM image_map
-WHERE dataset = $dataset
-ORDER BY outcome, hash(image_id);

@@ -2,8 +2,8 @@
 
 import polars as pl
 
-from features import reading
-from features.sources.listing import Listing, Source, entries, in_natural_order
+from workbench.features import reading
+from workbench.features.sources.listing import Listing, Source, entries, in_natural_order
 
 NAME = "digits"
 

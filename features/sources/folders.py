@@ -7,8 +7,10 @@ from pathlib import Path
 
 import polars as pl
 
-from features.decoding import EXTENSIONS
-from features.sources.listing import (
+from workbench import digests
+from workbench.errors import WorkbenchError, examples
+from workbench.features.decoding import EXTENSIONS
+from workbench.features.sources.listing import (
     SPLIT_NAMES,
     Listing,
     Source,
@@ -18,8 +20,7 @@ from features.sources.listing import (
     in_natural_order,
     one_spelling,
 )
-from workbench import digests, grids, matching
-from workbench.errors import WorkbenchError, examples
+from workbench.tables import formats, matching
 
 log = logging.getLogger("workbench")
 CLUTTER = frozenset(
@@ -95,7 +96,7 @@ def _listing(root: Path, files: list[str], stamps: list[str], others: list[str])
     pairs = found.select("split", "label").drop_nulls("label").unique().rows()
     if len({(split, matching.name_key(label)) for split, label in pairs}) == len(pairs):  # train/Cat, but test/cat
         found = found.with_columns(one_spelling(found["label"]))
-    lists = [file for file in others if file.lower().endswith(grids.SUFFIXES)]
+    lists = [file for file in others if file.lower().endswith(formats.SUFFIXES)]
     if lists and found["label"].n_unique() < 2:
         log.info(f"If {lists[0]} lists the images' labels, give that file as the source.")
     return Listing(found, in_natural_order(found["label"].drop_nulls().unique()), skipped)

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from features.sources import tables
-from features.sources.listing import Listing, Source
 from workbench.errors import WorkbenchError
+from workbench.features.sources import parquet
+from workbench.features.sources.listing import Listing, Source
 
 ANSWER_SECONDS = 5
 
@@ -47,4 +47,4 @@ def _listing(hub_id: str, commit: str, label_column: str | None) -> Listing:
     except Exception as error:
         raise HubUnavailable(hub_id, error) from error
     files = {str(name): [Path(file["filename"]) for file in part.cache_files] for name, part in loaded.items()}
-    return tables.listing(files, label_column)
+    return parquet.listing(files, label_column)

@@ -9,8 +9,9 @@ from pathlib import Path
 
 import polars as pl
 
-from workbench import matching, tables
+from workbench import hints, tables
 from workbench.errors import WorkbenchError, examples, unknown
+from workbench.tables import matching
 
 log = logging.getLogger("workbench")
 COLUMNS = pl.Schema(
@@ -24,6 +25,7 @@ COLUMNS = pl.Schema(
         "file_stamp": pl.String,
     }
 )
+METADATA = pl.Schema(dict.fromkeys(("image_id", "key", "value"), pl.String))
 SPLIT_NAMES = {
     "train": "train",
     "training": "train",
@@ -35,9 +37,18 @@ SPLIT_NAMES = {
     "test": "test",
     "testing": "test",
 }
-NO_LABELS = "none"  # as --label-column
+NO_LABELS = "none"  # as the label column
 SPLIT_COLUMNS = ("split", "subset", "set", "partition")
 GROUP_COLUMNS = ("group", "group_id")
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """What the user says about how to read a source. A data set remembers it."""
+
+    label_column: str | None = None
+    pattern: str | None = None
+    unlisted: bool = False  # take the images beside a list that it doesn't name, as unlabelled
 
 
 @dataclass(frozen=True)
@@ -45,6 +56,7 @@ class Listing:
     entries: pl.DataFrame  # COLUMNS
     classes: list[str]  # in label order
     skipped: list[tuple[str, str]] = field(default_factory=list)  # image_id and reason
+    metadata: pl.DataFrame = field(default_factory=METADATA.to_frame)
 
 
 @dataclass(frozen=True)
@@ -55,7 +67,7 @@ class Source:
     listing: Callable[[], Listing]
     mirrorable: bool = True
     cached: bool = False  # its files are copies, which can vanish without changing the stamp
-    label_column: str | None = None  # if the user chose it
+    options: ReadOptions = ReadOptions()
 
     def is_intact(self, files: pl.Series) -> bool:
         return not self.cached or all(Path(file).exists() for file in files.unique())
@@ -91,7 +103,7 @@ def label_column(columns: Sequence[str], candidates: Sequence[str], chosen: str 
     if len(candidates) > 1:
         raise WorkbenchError(
             f"{file} has several columns that could hold the labels: {examples(candidates, most=10)}. "
-            f"Name one with --label-column, or pass --label-column {NO_LABELS}."
+            f"Name one with {hints.option('label_column')}, or pass {hints.option('label_column', NO_LABELS)}."
         )
     return next(iter(candidates), None)
 

@@ -6,39 +6,41 @@ from pathlib import Path
 
 import polars as pl
 
-from features.sources import folders
-from features.sources import listing as shared
-from features.sources.listing import Listing, Source, canonical, entries, file_stamp, in_natural_order
-from workbench import digests, matching, tables
+from workbench import digests, hints, tables
 from workbench.errors import WorkbenchError, examples
+from workbench.features.sources import folders
+from workbench.features.sources import listing as shared
+from workbench.features.sources.listing import Listing, Source, canonical, entries, file_stamp, in_natural_order
+from workbench.tables import matching
 
 log = logging.getLogger("workbench")
 PATH_COLUMNS = (*tables.PATH_COLUMNS, "image_id", "id")
 KNOWN_COLUMNS = (*PATH_COLUMNS, *shared.SPLIT_COLUMNS, *shared.GROUP_COLUMNS)
 
 
-def source(path: Path, label_column: str | None) -> Source:
-    rows = _rows(path, label_column)
+def source(given: Path | pl.DataFrame, label_column: str | None, base: Path) -> Source:
+    """A list whose relative paths start at `base`."""
+    table = tables.read(given, (*KNOWN_COLUMNS, *tables.LABEL_COLUMNS))
+    path, rows = table.path, _rows(table, label_column, base)
     stamp = digests.of_values(str(path), digests.of_rows(rows))
-    return Source(str(path), canonical(path.stem), stamp, lambda: _listing(path, rows))
+    return Source(str(path), canonical(path.stem), stamp, lambda: _listing(path, rows, base))
 
 
-def _rows(path: Path, chosen: str | None) -> pl.DataFrame:
+def _rows(table: tables.Table, chosen: str | None, base: Path) -> pl.DataFrame:
     """The list's entries. `file` is NULL for one that can't be found."""
-    table = tables.read(path, (*KNOWN_COLUMNS, *tables.LABEL_COLUMNS))
     table.require_rows()
-    names = table.columns.columns
+    path, names = table.path, table.columns.columns
     if (of_paths := matching.heading(names, PATH_COLUMNS)) is None:
         raise WorkbenchError(f"{path} needs a column called 'path'. It has {examples(names, most=10)}.")
     others = [n for n in names if not (matching.heading([n], KNOWN_COLUMNS) or n.startswith(tables.UNNAMED))]
     of_labels = shared.label_column(names, others, chosen, path)
     if of_labels and not chosen and not matching.heading([of_labels], tables.LABEL_COLUMNS):
-        log.info(f"The labels are in the column {of_labels!r}. --label-column names another.")
+        log.info(f"The labels are in the column {of_labels!r}. {hints.option('label_column')} names another.")
 
-    names = [name for name in names if name != of_labels]  # --label-column may name one called "group"
+    names = [name for name in names if name != of_labels]  # the user may choose one called "group"
     written = table.filled(of_paths).to_list()
-    files = _files(path.parent, written)
-    inside = canonical(f"{path.parent}/")
+    files = _files(base, written)
+    inside = canonical(f"{base}/")
     return pl.DataFrame(
         {
             "image_id": [matching.plain_path(text).removeprefix(inside) for text in written],
@@ -90,11 +92,11 @@ def _files(root: Path, written: list[str]) -> dict[str, str]:
     return {text: f"{root}/{file}" for text, file in matched.items()} | found
 
 
-def _listing(path: Path, rows: pl.DataFrame) -> Listing:
+def _listing(path: Path, rows: pl.DataFrame, base: Path) -> Listing:
     missing = rows.filter(pl.col("file").is_null())["image_id"].unique(maintain_order=True).to_list()
     if not rows["file"].count():
         raise WorkbenchError(
-            f"None of the images in {path} is there: {examples(missing)}. Give paths that start at {path.parent}."
+            f"None of the images in {path} is there: {examples(missing)}. Give paths that start at {base}."
         )
     rows = rows.drop_nulls("file")
     rows = rows.with_columns(shared.one_spelling(rows["label"]))

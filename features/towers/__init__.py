@@ -5,11 +5,11 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from features.encoders import Encoder
-from features.towers import plain, resnet, resnet_int8, transformer
-from features.towers.checkpoint import Checkpoint
-from features.towers.layers import Layers
 from workbench.devices import fast_dtype
+from workbench.features.encoders import Encoder
+from workbench.features.towers import plain, resnet, resnet_int8, transformer
+from workbench.features.towers.layers import Layers
+from workbench.features.towers.weights_file import WeightsFile
 
 Tower = Callable[[Tensor], Tensor]
 _TUNED = {
@@ -25,12 +25,12 @@ def image_tower(encoder: Encoder, device: torch.device) -> Tower:
     layers = Layers(device, torch.float32 if encoder.preprocessing.exact else fast_dtype(device))
     if encoder.family not in _TUNED:
         return plain.image_tower(encoder, layers)
-    return _TUNED[encoder.family](Checkpoint(encoder.weights.path()), layers, encoder.preprocessing)
+    return _TUNED[encoder.family](WeightsFile(encoder.weights.path()), layers, encoder.preprocessing)
 
 
 def text_tower(encoder: Encoder, device: torch.device) -> Tower:
     """A function from token numbers (n, context) to vectors (n, d), in float32."""
     if encoder.family == "clip":
-        return transformer.clip_text(Checkpoint(encoder.weights.path()), Layers(device, torch.float32))
+        return transformer.clip_text(WeightsFile(encoder.weights.path()), Layers(device, torch.float32))
     tower: Tower = plain.load(encoder, device).encode_text
     return tower

@@ -7,10 +7,10 @@ import torch
 from safetensors.torch import load_file
 from torch import Tensor
 
-from features.encoders import Encoder
-from features.towers.checkpoint import readable
-from features.towers.layers import Layers
 from workbench.errors import WorkbenchError
+from workbench.features.encoders import Encoder
+from workbench.features.towers.layers import Layers
+from workbench.features.towers.weights_file import readable
 
 
 def load(encoder: Encoder, device: torch.device) -> Any:

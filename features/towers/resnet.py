@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from features.preprocessing import Preprocessing
-from features.towers.checkpoint import Checkpoint
-from features.towers.layers import Layer, Layers
+from workbench.features.preprocessing import Preprocessing
+from workbench.features.towers.layers import Layer, Layers
+from workbench.features.towers.weights_file import WeightsFile
 
 BATCH_NORM_EPS = 1e-5
 
@@ -27,7 +27,7 @@ class Folded:
 Block = tuple[list[Folded], Folded | None]  # the main path and the shortcut
 
 
-def read(weights: Checkpoint) -> tuple[Folded, list[Block]]:
+def read(weights: WeightsFile) -> tuple[Folded, list[Block]]:
     """The stem and the blocks."""
 
     def folded(convolution: str, norm: str, stride: int) -> Folded:
@@ -72,7 +72,7 @@ def finish(x: Tensor, blocks: list[tuple[list[Layer], Layer | None]]) -> Tensor:
     return x.float().mean(dim=(2, 3))
 
 
-def resnet(weights: Checkpoint, layers: Layers, recipe: Preprocessing) -> Callable[[Tensor], Tensor]:
+def resnet(weights: WeightsFile, layers: Layers, recipe: Preprocessing) -> Callable[[Tensor], Tensor]:
     stem, blocks = read(weights)
     normalise = layers.normaliser(recipe.mean, recipe.std)
     start = layers.convolution(stem.kernel, stem.bias, stem.stride, "relu")

@@ -10,11 +10,11 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from features.preprocessing import Preprocessing
-from features.towers import resnet
-from features.towers.checkpoint import Checkpoint
-from features.towers.layers import Layer, Layers
 from workbench.errors import WorkbenchError
+from workbench.features.preprocessing import Preprocessing
+from workbench.features.towers import resnet
+from workbench.features.towers.layers import Layer, Layers
+from workbench.features.towers.weights_file import WeightsFile
 
 DEVIATIONS = 6.0  # activations further than this above their channel's mean are clipped
 
@@ -32,7 +32,7 @@ class Levels:
         return Levels(reach / 127, 128) if signed else Levels(reach / 255)
 
 
-def resnet_int8(weights: Checkpoint, layers: Layers, recipe: Preprocessing) -> Callable[[Tensor], Tensor]:
+def resnet_int8(weights: WeightsFile, layers: Layers, recipe: Preprocessing) -> Callable[[Tensor], Tensor]:
     has = torch.cpu.get_capabilities()
     # Without VNNI, oneDNN's sums of products overflow 16 bits.
     if not (layers.onednn and (has.get("avx512_vnni") or has.get("avx_vnni"))):

@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from features.preprocessing import Preprocessing
-from features.towers.checkpoint import Checkpoint
-from features.towers.layers import Layer, Layers
+from workbench.features.preprocessing import Preprocessing
+from workbench.features.towers.layers import Layer, Layers
+from workbench.features.towers.weights_file import WeightsFile
 
 HEAD_WIDTH = 64  # in every model here
 QUICK_GELU = 1.702  # QuickGELU(x) = x·sigmoid(1.702x) = SiLU(1.702x) / 1.702
@@ -38,7 +38,7 @@ class Block:
         return self.down(self.up(self.norm2(x)), x)
 
 
-def clip_image(weights: Checkpoint, layers: Layers, recipe: Preprocessing) -> Callable[[Tensor], Tensor]:
+def clip_image(weights: WeightsFile, layers: Layers, recipe: Preprocessing) -> Callable[[Tensor], Tensor]:
     kernel, class_token, positions = (
         weights[f"visual.{name}"] for name in ("conv1.weight", "class_embedding", "positional_embedding")
     )
@@ -50,7 +50,7 @@ def clip_image(weights: Checkpoint, layers: Layers, recipe: Preprocessing) -> Ca
     return lambda pixels: project(last_norm(_class_token(blocks, first_norm(embed(pixels)))))
 
 
-def clip_text(weights: Checkpoint, layers: Layers) -> Callable[[Tensor], Tensor]:
+def clip_text(weights: WeightsFile, layers: Layers) -> Callable[[Tensor], Tensor]:
     words, positions = (layers.place(weights[name]) for name in ("token_embedding.weight", "positional_embedding"))
     blocks = [_clip_block(weights, layers, name) for name in weights.numbered("transformer.resblocks")]
     norm, project = layers.norm(*weights.pair("ln_final"), CLIP_EPS), layers.linear(weights["text_projection"].T)
@@ -67,7 +67,7 @@ def clip_text(weights: Checkpoint, layers: Layers) -> Callable[[Tensor], Tensor]
     return encode
 
 
-def dinov2(weights: Checkpoint, layers: Layers, recipe: Preprocessing) -> Callable[[Tensor], Tensor]:
+def dinov2(weights: WeightsFile, layers: Layers, recipe: Preprocessing) -> Callable[[Tensor], Tensor]:
     kernel, bias = weights.pair("patch_embed.proj")
     positions = _resample(weights["pos_embed"][0], recipe.size // kernel.shape[-1])
     embed = _embedding(layers, recipe, kernel, bias, weights["cls_token"].flatten(), positions)
@@ -93,7 +93,7 @@ def dinov2(weights: Checkpoint, layers: Layers, recipe: Preprocessing) -> Callab
     return lambda pixels: norm(_class_token(blocks, embed(pixels)))
 
 
-def _clip_block(weights: Checkpoint, layers: Layers, name: str) -> Block:
+def _clip_block(weights: WeightsFile, layers: Layers, name: str) -> Block:
     up, up_bias = weights.pair(f"{name}.mlp.c_fc")
     down, down_bias = weights.pair(f"{name}.mlp.c_proj")
     return Block(

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from features import encoders
-from features.preprocessing import Preprocessing
-from features.weights import Weights
 from workbench.errors import unknown
+from workbench.features import encoders
+from workbench.features.preprocessing import Preprocessing
+from workbench.features.weights import Weights
 
 MODELS = ("cnn", "cnn-bn", "resnet18-cifar", "resnet18", "resnet50")
 SMALL_SIZE = 32

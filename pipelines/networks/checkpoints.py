@@ -13,9 +13,10 @@ from typing import TYPE_CHECKING, Any
 import filelock
 from safetensors import SafetensorError, safe_open
 
-from workbench import WorkbenchError, runs
-from workbench.datasets import Dataset
-from workbench.store import PATIENCE_SECONDS, Store
+from workbench.errors import WorkbenchError
+from workbench.store import Store, runs
+from workbench.store.datasets import Dataset
+from workbench.store.folder import PATIENCE_SECONDS
 
 if TYPE_CHECKING:
     from torch import Tensor

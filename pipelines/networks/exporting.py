@@ -3,9 +3,9 @@
 import inspect
 from typing import Any
 
-from pipelines.networks import architectures
-from pipelines.networks.inference import require_running_statistics
-from workbench import runs
+from workbench.pipelines.networks import architectures
+from workbench.pipelines.networks.inference import require_running_statistics
+from workbench.store import runs
 
 _SCRIPT = '''"""python example.py IMAGE... prints each image's class. Needs torch, {library}pillow and safetensors."""
 
@@ -47,7 +47,7 @@ for path in sys.argv[1:]:
 '''
 
 
-def describe(run: runs.Run) -> dict[str, Any]:
+def describe(run: runs.StoredRun) -> dict[str, Any]:
     """The architecture and the preprocessing, as JSON values."""
     require_running_statistics(run)
     config = run.config
@@ -64,7 +64,7 @@ def describe(run: runs.Run) -> dict[str, Any]:
     }
 
 
-def example(run: runs.Run) -> str:
+def example(run: runs.StoredRun) -> str:
     """A script that reads model.json and model.safetensors from its own folder."""
     name = run.config["model"]
     library = "timm, " if name.startswith("timm:") else "torchvision, " if name.startswith("resnet") else ""

@@ -8,15 +8,17 @@ import numpy as np
 import polars as pl
 import torch
 
-from features.extraction import Decoding, Extracted
-from pipelines.networks import architectures, models, pixels
-from pipelines.networks.inputs import Inputs
-from pipelines.networks.scoring import Scorer
-from workbench import WorkbenchError, runs
+from workbench import hints
 from workbench.devices import best_device
+from workbench.errors import WorkbenchError
+from workbench.features.extraction import Decoding, Extracted
+from workbench.pipelines.networks import architectures, models, pixels
+from workbench.pipelines.networks.inputs import Inputs
+from workbench.pipelines.networks.scoring import NetworkScorer
+from workbench.store import runs
 
 
-def predict(run: runs.Run, weights: Mapping[str, Any], images: pl.DataFrame) -> Iterator[Extracted]:
+def predict(run: runs.StoredRun, weights: Mapping[str, Any], images: pl.DataFrame) -> Iterator[Extracted]:
     """The logits (1, images, classes) of the rows (image_hash, file, file_row), in order, as the run computed them."""
     require_running_statistics(run)
     config, device = run.config, best_device()
@@ -25,7 +27,7 @@ def predict(run: runs.Run, weights: Mapping[str, Any], images: pl.DataFrame) -> 
     with closing(Decoding(images, recipe, 32 if on_cpu else 256, overlap=not on_cpu)) as batches:
         model = architectures.build(config["model"], len(run.classes), config["size"])
         model.load_state_dict({name: torch.tensor(array) for name, array in weights.items()})
-        score = Scorer(
+        score = NetworkScorer(
             models.place(model, device),
             Inputs(config["mean"], config["std"], config["size"], device),
             torch.tensor(config["final_shift"], device=device),
@@ -37,10 +39,10 @@ def predict(run: runs.Run, weights: Mapping[str, Any], images: pl.DataFrame) -> 
             yield Extracted(batch.hashes, np.array(logits), batch.undecodable, batch.unavailable)
 
 
-def require_running_statistics(run: runs.Run) -> None:
+def require_running_statistics(run: runs.StoredRun) -> None:
     if run.config["batch_statistics"]:
         raise WorkbenchError(
             f"{run.name!r} follows a reference study, whose BatchNorm uses each batch's own statistics. Its answer for "
             "an image would depend on the images beside it, so it can't classify new ones. "
-            "Train one that can with `workbench train DATASET --model resnet18-cifar`."
+            f"Train one that can with {hints.call('train', run.dataset, model='resnet18-cifar')}."
         )

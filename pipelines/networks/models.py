@@ -7,10 +7,11 @@ import torch
 from safetensors.torch import load_file
 from torch import nn
 
-from features.towers.checkpoint import readable
-from pipelines.networks import architectures, backbones
-from pipelines.networks.recipes import Recipe
+from workbench import hints
 from workbench.errors import WorkbenchError, examples
+from workbench.features.towers.weights_file import readable
+from workbench.pipelines.networks import architectures, backbones
+from workbench.pipelines.networks.recipes import Recipe
 
 
 def start(recipe: Recipe, classes: int, seed: int) -> nn.Module:
@@ -63,4 +64,6 @@ def _require_size(model: nn.Module, recipe: Recipe) -> None:
             model.eval()(torch.zeros(1, 3, recipe.size, recipe.size))
     except (AssertionError, RuntimeError) as error:
         cause = next(iter(str(error).splitlines()), "")
-        raise WorkbenchError(f"{recipe.model} can't take {recipe.size} px images ({cause}). Change --size.") from error
+        raise WorkbenchError(
+            f"{recipe.model} can't take {recipe.size} px images ({cause}). Change {hints.option('size')}."
+        ) from error

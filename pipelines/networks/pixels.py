@@ -14,18 +14,18 @@ import polars as pl
 import torch
 from torch import Tensor
 
-from features import reading
-from features.extraction import Decoding
-from features.preprocessing import IMAGENET_MEAN, IMAGENET_STD, Preprocessing, prepare
-from pipelines import progress
-from workbench import WorkbenchError, digests
+from workbench import digests, hints, progress
 from workbench.arrays import Integers, Pixels
+from workbench.errors import WorkbenchError
+from workbench.features import reading
+from workbench.features.extraction import Decoding
+from workbench.features.preprocessing import IMAGENET_MEAN, IMAGENET_STD, Preprocessing, prepare
 
 log = logging.getLogger("workbench")
 RESIDENT_BYTES = 2**30  # in main memory. Beyond this, the system's file cache keeps whatever it has room for
 RESIDENT_SHARE = 0.25  # of a CUDA device's free memory
 PROBED = 32  # images
-SHELVED = 3  # sets of images: the test split, and two to train on
+CACHED_SETS = 3  # sets of images: the test split, and two to train on
 
 
 class Decoded:
@@ -83,7 +83,7 @@ class Decoded:
         if size > (free := shutil.disk_usage(scratch).free):
             raise WorkbenchError(
                 f"{self.count:,} images at {self.side} px take {size / 1e9:,.1f} GB once decoded, and the workspace's "
-                f"disk has {free / 1e9:,.1f} GB free. Free some, or lower --size."
+                f"disk has {free / 1e9:,.1f} GB free. Free some, or lower {hints.option('size')}."
             )
         log.info(f"Streaming {self.count:,} images through a temporary file of {size / 1e9:,.1f} GB.")
         self.file = tempfile.TemporaryFile(dir=scratch)  # noqa: SIM115  It has no name, so even a kill leaves nothing
@@ -103,7 +103,7 @@ class Decoded:
         return pixels
 
 
-class Shelf:
+class PixelCache:
     """The last few sets of images that were decoded, so that a study's runs share them."""
 
     def __init__(self) -> None:
@@ -112,7 +112,7 @@ class Shelf:
     def get(self, images: pl.DataFrame, side: int, device: torch.device, scratch: Path) -> Decoded:
         key = digests.of_values(side, images["image_hash"].str.join().item())
         found = self._held.pop(key, None)
-        if len(self._held) == SHELVED:
+        if len(self._held) == CACHED_SETS:
             del self._held[next(iter(self._held))]
         self._held[key] = found or Decoded(images, side, device, scratch)
         return self._held[key]

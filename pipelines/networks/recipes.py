@@ -1,11 +1,11 @@
 """How a network is trained: the settings, their defaults and their checks."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
-from pipelines.networks import backbones, schedules
 from workbench.errors import WorkbenchError, unknown
+from workbench.pipelines.networks import backbones, schedules
 
 # The usual peak rate of each optimiser, from a random start and from pretrained weights, and its weight decay.
 OPTIMIZERS = {"sgd": (0.05, 0.01, 5e-4), "adam": (1e-3, 1e-4, 0.0), "adamw": (1e-3, 1e-4, 0.05)}
@@ -67,7 +67,8 @@ class Diverged(WorkbenchError):
 
 def make(model: str, **given: Any) -> Recipe:
     """The model's usual recipe, with the given settings in place. A setting that is None keeps its default."""
-    given = {name: value for name, value in given.items() if value is not None}
+    floats = {field.name for field in fields(Recipe) if field.type is float}  # 0 and 0.0 are one run
+    given = {name: float(value) if name in floats else value for name, value in given.items() if value is not None}
     backbone = backbones.resolve(model, pretrained=given.get("pretrained", True))
     pretrained = backbone.weights is not None
     if given.get("pretrained") and not pretrained:

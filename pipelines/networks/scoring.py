@@ -6,13 +6,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from pipelines.networks.inputs import Inputs
 from workbench.arrays import Floats
+from workbench.pipelines.networks.inputs import Inputs
 
 STUDY_BATCH = 100  # with batch statistics, the reference studies' test images go through this many at a time
 
 
-class Scorer:
+class NetworkScorer:
     def __init__(
         self, model: nn.Module, prepare: Inputs, shift: Tensor, *, mirror_averaging: bool, batch_statistics: bool
     ) -> None:

@@ -7,12 +7,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from pipelines.networks import inputs
-from pipelines.networks.inputs import Inputs
-from pipelines.networks.recipes import Recipe
 from workbench.arrays import Integers
 from workbench.devices import fast_dtype
-from workbench.remedies import Remedy
+from workbench.pipelines.networks import inputs
+from workbench.pipelines.networks.inputs import Inputs
+from workbench.pipelines.networks.recipes import Recipe
+from workbench.sampling.remedies import Remedy
 
 log = logging.getLogger("workbench")
 EAGER_STEPS = 2  # before a capture, in which cuDNN chooses its kernels and everything lazy is allocated
@@ -39,7 +39,7 @@ def training_dtype(device: torch.device) -> torch.dtype:
 
 
 class Step:
-    """Call it with pixels (n, side, side, 3), their notes (n, 4) of a label and a move, and the learning rate."""
+    """Call it with pixels (n, side, side, 3), their targets (n, 4) of a label and a move, and the learning rate."""
 
     def __init__(self, model: nn.Module, recipe: Recipe, prepare: Inputs, objective: Objective) -> None:
         self.model, self.recipe, self.prepare, self.objective = model, recipe, prepare, objective
@@ -56,14 +56,14 @@ class Step:
         self.graph: torch.cuda.CUDAGraph | None = None
         self.eager_steps = 0
 
-    def __call__(self, pixels: Tensor, notes: Tensor, rate: float) -> None:
+    def __call__(self, pixels: Tensor, targets: Tensor, rate: float) -> None:
         if self.on_cuda:
             self.rate.fill_(rate)
         else:
             self.optimizer.param_groups[0]["lr"] = rate
         while True:
             try:
-                return self._replay(pixels, notes) if self.capturable else self._compute(pixels, notes)
+                return self._replay(pixels, targets) if self.capturable else self._compute(pixels, targets)
             except torch.OutOfMemoryError:
                 if len(pixels) < 4 * self.parts:  # BatchNorm needs two images
                     raise
@@ -96,14 +96,14 @@ class Step:
                 tensor.zero_()
         return optimizer
 
-    def _compute(self, pixels: Tensor, notes: Tensor) -> None:
+    def _compute(self, pixels: Tensor, targets: Tensor) -> None:
         self.optimizer.zero_grad()
         objective = self.objective
-        weight_sum = objective.weights[notes[:, 0]].sum()
+        weight_sum = objective.weights[targets[:, 0]].sum()
         totals = torch.zeros_like(self.totals)
-        for part, part_notes in zip(pixels.tensor_split(self.parts), notes.tensor_split(self.parts), strict=True):
-            labels = part_notes[:, 0].contiguous()
-            images = self.prepare(inputs.move(part, part_notes[:, 1:]) if self._augments else part)
+        for part, part_targets in zip(pixels.tensor_split(self.parts), targets.tensor_split(self.parts), strict=True):
+            labels = part_targets[:, 0].contiguous()
+            images = self.prepare(inputs.move(part, part_targets[:, 1:]) if self._augments else part)
             with torch.autocast(self.device.type, self.dtype, self.dtype != torch.float32, cache_enabled=False):
                 logits = self.model(images).float()
             loss = functional.cross_entropy(
@@ -124,24 +124,24 @@ class Step:
     def _augments(self) -> bool:
         return self.recipe.crop or self.recipe.mirror
 
-    def _replay(self, pixels: Tensor, notes: Tensor) -> None:
+    def _replay(self, pixels: Tensor, targets: Tensor) -> None:
         if self.graph is None:
             if self.eager_steps < EAGER_STEPS:
-                return self._warm_up(pixels, notes)
-            self.held = pixels.clone(), notes.clone()
+                return self._warm_up(pixels, targets)
+            self.held = pixels.clone(), targets.clone()
             self.optimizer.zero_grad()
             graph = torch.cuda.CUDAGraph()
             with torch.cuda.graph(graph, capture_error_mode="thread_local"):
                 self._compute(*self.held)
             self.graph = graph
         self.held[0].copy_(pixels)
-        self.held[1].copy_(notes)
+        self.held[1].copy_(targets)
         return self.graph.replay()
 
-    def _warm_up(self, pixels: Tensor, notes: Tensor) -> None:
+    def _warm_up(self, pixels: Tensor, targets: Tensor) -> None:
         """A real step, on a side stream as a later capture requires."""
         torch.cuda.synchronize()
         with torch.cuda.stream(torch.cuda.Stream()), torch.backends.cudnn.flags(enabled=True, benchmark=True):
-            self._compute(pixels, notes)
+            self._compute(pixels, targets)
         torch.cuda.synchronize()
         self.eager_steps += 1

@@ -9,43 +9,44 @@ import numpy as np
 import polars as pl
 import torch
 
-from features import extraction
-from features.encoders import Encoder
-from pipelines import head_requests, train
-from pipelines.networks import models, training
-from pipelines.networks.inputs import Inputs
-from pipelines.networks.recipes import Recipe
-from pipelines.networks.stepping import EAGER_STEPS, Objective, Step
-from pipelines.studies.tasks import Task
-from workbench import Workspace, remedies, validation, vectors
 from workbench.devices import best_device
+from workbench.features import extraction
+from workbench.features.encoders import Encoder
+from workbench.pipelines.fitting import head_requests
+from workbench.pipelines.networks import models, runner, train
+from workbench.pipelines.networks.inputs import Inputs
+from workbench.pipelines.networks.recipes import Recipe
+from workbench.pipelines.networks.stepping import EAGER_STEPS, Objective, Step
+from workbench.pipelines.studies.tasks import Task
+from workbench.sampling import remedies, validation
+from workbench.store import Store, vectors
 
 OVERHEAD_SECONDS = 1.5  # per run, for loading and storing, and for fitting a head
 REHEARSAL_SECONDS = 0.1
 CPU_BATCH = 16  # a CPU's time per image hardly depends on the batch
 
 
-def seconds(workspace: Workspace, dataset: str, tasks: Sequence[Task]) -> list[float]:
+def seconds(store: Store, dataset: str, tasks: Sequence[Task]) -> list[float]:
     """Each task's time if no run stops early. An image's vector counts for the first task that needs it."""
-    with workspace.store.read() as reader:
+    with store.read() as reader:
         pool, test = validation.pool(reader, dataset), validation.test_images(reader, dataset)
     pool.require_two_classes()
     per_image: dict[object, float] = {}
     embedded: dict[tuple[str, bool], set[str]] = {}
 
-    def network(request: train.Request, images: int) -> float:
+    def network(request: train.NetworkRequest, images: int) -> float:
         recipe = request.recipe
         key = (recipe.model, recipe.size, recipe.batch_size)
         if key not in per_image:
-            with training.memory_explained(recipe):
+            with runner.memory_explained(recipe):
                 per_image[key] = _training(recipe, images)
         # A forward pass is a third of a step, but in float32.
         return per_image[key] * (recipe.epochs * images + len(test) * (1 + recipe.mirror_averaging))
 
-    def head(request: head_requests.Request, needs: list[tuple[pl.DataFrame, bool]]) -> float:
+    def head(request: head_requests.HeadRequest, needs: list[tuple[pl.DataFrame, bool]]) -> float:
         encoder, count = request.encoder, 0
         for images, view in needs:
-            with workspace.store.read() as reader:
+            with store.read() as reader:
                 lacking = set(vectors.lacking(reader, encoder.name, images, mirrored=view)["image_hash"])
             counted = embedded.setdefault((encoder.name, view), set())
             count += len(lacking - counted)
@@ -58,7 +59,7 @@ def seconds(workspace: Workspace, dataset: str, tasks: Sequence[Task]) -> list[f
     for task in tasks:
         request = task.request
         kept = pool.take(pool.rows_kept(request.imbalance, request.seed))
-        if isinstance(request, train.Request):
+        if isinstance(request, train.NetworkRequest):
             found.append(OVERHEAD_SECONDS + network(request, len(kept.labels)))
             continue
         needs = [(test, view) for view in request.test_views]
@@ -77,10 +78,10 @@ def _training(recipe: Recipe, images: int) -> float:
     objective = Objective.of(remedies.named("none"), np.ones(2, np.int64), device)
     step = Step(model, recipe, Inputs((0.5,) * 3, (0.5,) * 3, recipe.size, device), objective)
     pixels = torch.randint(256, (count, recipe.size, recipe.size, 3), dtype=torch.uint8, device=device)
-    notes = torch.zeros((count, 4), dtype=torch.int64, device=device)
+    targets = torch.zeros((count, 4), dtype=torch.int64, device=device)
 
     def work() -> None:
-        step(pixels, notes, 0.0)
+        step(pixels, targets, 0.0)
         step.totals.tolist()  # waits for the device
 
     return _typical(work, 1 + EAGER_STEPS * step.capturable) / count

@@ -7,10 +7,11 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
-from features import templates
-from pipelines.networks.recipes import Recipe
-from workbench import digests, grids
+from workbench import digests
 from workbench.errors import WorkbenchError, unknown
+from workbench.features import templates
+from workbench.pipelines.networks.recipes import Recipe
+from workbench.tables import formats
 
 FOLDER = Path(__file__).parent
 REFERENCE_STUDIES = ("pretraining", "imbalance", "cnn-ceiling")  # what `all` means
@@ -92,7 +93,7 @@ def load(text: str) -> Study:
         raise unknown("study", text, ["all", *BUILT_IN, *beside], "Your own study is a TOML file.")
     with located(path.name):
         try:
-            document = tomllib.loads(grids.read_text(path))
+            document = tomllib.loads(formats.read_text(path))
         except tomllib.TOMLDecodeError as error:
             raise WorkbenchError(f"This is not valid TOML: {error}.") from error
         if isinstance(document.get("row"), dict):
@@ -139,7 +140,7 @@ def _row(given: object, number: int, defaults: dict[str, Any], path: Path) -> Ro
         if not 1 < about.get("published", 100) <= 100:
             raise WorkbenchError("`published` is a percentage above 1 and up to 100: write 85, not 0.85.")
         settings = defaults.get(kind, {}) | values
-        if settings.get("templates", templates.DEFAULT) not in templates.NAMES and (
+        if settings.get("templates") not in (None, *templates.NAMES) and (
             (beside := path.parent / settings["templates"]).is_file()
         ):
             settings["templates"] = str(beside)

@@ -1,11 +1,12 @@
 """A study's table: our accuracy over the seeds, beside the figures in its file."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import polars as pl
 
-from pipelines.studies.files import Row, Study
-from workbench import Workspace
+from workbench.pipelines.studies.files import Row, Study
+from workbench.store import Store
 
 FULL_MARKS = 10
 _ROUNDING = 1e-9
@@ -24,9 +25,20 @@ _COLUMNS: dict[str, Any] = {
 }
 
 
-def table(workspace: Workspace, study: Study, dataset: str) -> pl.DataFrame:
+@dataclass(frozen=True, repr=False)
+class StudyResults:
+    dataset: str
+    studies: list[Study]
+    table: pl.DataFrame  # the rows of `table` for all of them
+    diverged: list[str]  # runs that the table leaves out
+
+    def __repr__(self) -> str:
+        return repr(readable(self.table))
+
+
+def table(store: Store, study: Study, dataset: str) -> pl.DataFrame:
     """A row for each of the study's, from every stored seed of the current revision. Accuracies are fractions."""
-    measured = workspace.sql(
+    measured = store.sql(
         """SELECT
                l.row_name, l.row_hash, list(l.seed ORDER BY l.seed) AS seeds, list(l.run ORDER BY l.seed) AS runs,
                avg(s.accuracy) AS accuracy, stddev_samp(s.accuracy) AS accuracy_sd, min(s.accuracy) AS accuracy_min,
@@ -37,7 +49,7 @@ def table(workspace: Workspace, study: Study, dataset: str) -> pl.DataFrame:
         [study.name, study.file and str(study.file), dataset],
     ).rows_by_key(["row_name", "row_hash"], named=True, unique=True)
     ours = {row.name: measured.get((row.name, row.hash), {}) for row in study.rows}
-    judged = is_reference(workspace, study, dataset)
+    judged = is_reference(store, study, dataset)
     rows = []
     for row in study.rows:
         low, high = row.accept or (None, None)
@@ -53,16 +65,16 @@ def table(workspace: Workspace, study: Study, dataset: str) -> pl.DataFrame:
     return pl.DataFrame(rows, _COLUMNS)
 
 
-def started(workspace: Workspace, dataset: str) -> list[str]:
+def started(store: Store, dataset: str) -> list[str]:
     """What `files.load` takes for each study that has a run on the data set's current revision."""
     query = """SELECT coalesce(l.file, l.study) AS study FROM study_runs AS l JOIN runs USING (run_id)
                JOIN datasets USING (dataset, revision) WHERE dataset = ? GROUP BY 1 ORDER BY min(run_id)"""
-    return workspace.sql(query, [dataset])["study"].to_list()
+    return store.sql(query, [dataset])["study"].to_list()
 
 
-def is_reference(workspace: Workspace, study: Study, dataset: str) -> bool:
+def is_reference(store: Store, study: Study, dataset: str) -> bool:
     """Whether the data set has the size of the one that the study's figures are about."""
-    [size] = workspace.sql(
+    [size] = store.sql(
         """SELECT count(DISTINCT class) AS classes, sum(n) FILTER (split <> 'test') AS train_images,
                sum(n) FILTER (split = 'test') AS test_images
            FROM class_counts WHERE dataset = ? AND class IS NOT NULL""",
@@ -77,14 +89,14 @@ def readable(rows: pl.DataFrame) -> pl.DataFrame:
     return text.select(column.name for column in text if column.name == "ours" or column.null_count() < len(text))
 
 
-def remarks(workspace: Workspace, study: Study, dataset: str) -> list[str]:
+def remarks(store: Store, study: Study, dataset: str) -> list[str]:
     """What a reader of the table needs to know."""
     lines = [f"Ours is test accuracy on {dataset} in percent: the mean ± the standard deviation over the seeds."]
     if any(row.published is not None for row in study.rows):
         lines[0] += (
             f" Published figures are quoted{f' from {study.source}' * bool(study.source)}, and not measured here."
         )
-    if not is_reference(workspace, study, dataset):
+    if not is_reference(store, study, dataset):
         lines[0] += " The study's figures are about another data set, so nothing is judged."
     elif study.marks:
         lines[0] += f" Contest marks rise from 0 at {study.marks[0]:g} % to {FULL_MARKS} at {study.marks[1]:g} %."

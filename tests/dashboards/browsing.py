@@ -40,7 +40,7 @@ def started(command, port, **options):
 def serving(workspace):
     """The address of `workbench dashboard` on a workspace's folder."""
     port = free_port()
-    command = [sys.executable, "-m", "pipelines.cli", "dashboard", "--port", port, "--workspace", workspace]
+    command = [sys.executable, "-m", "workbench", "dashboard", "--port", port, "--workspace", workspace]
     with started(command, port, env=os.environ | {"STREAMLIT_SERVER_HEADLESS": "true"}):
         yield f"http://127.0.0.1:{port}"
 

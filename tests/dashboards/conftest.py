@@ -42,7 +42,7 @@ def visit():
     """Run a page on this test's workspace, with the given URL parameters. It must not raise."""
 
     def run(page, /, **parameters):
-        app = AppTest.from_string("from dashboards import navigation\nnavigation.show()", default_timeout=120)
+        app = AppTest.from_string("from workbench.dashboards import navigation\nnavigation.show()", default_timeout=120)
         app.__class__ = Shown
         app._page_hash = calc_hash(page)  # switch_page() takes only files, and our pages are functions
         app.query_params.update(parameters)

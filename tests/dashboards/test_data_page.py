@@ -1,8 +1,8 @@
 import numpy as np
 
-from dashboards import decisions
 from tests import synthetic
 from tests.dashboards import browsing
+from workbench.dashboards import decisions
 
 
 def test_it_names_the_command_before_an_audit_and_shows_names_as_text_after(ws, cli, visit):

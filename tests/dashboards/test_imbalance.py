@@ -4,11 +4,12 @@ import numpy as np
 import pytest
 from sklearn.metrics import balanced_accuracy_score, recall_score
 
-from features import encoders
-from pipelines.fit import fit
-from pipelines.head_requests import Request
 from tests import synthetic
-from workbench import balance, runs
+from workbench.analysis import prior_scale, priors
+from workbench.features import encoders
+from workbench.pipelines.fitting.fit import fit
+from workbench.pipelines.fitting.head_requests import HeadRequest
+from workbench.store import runs
 
 COUNTS = np.array([400, 20])
 
@@ -33,9 +34,7 @@ def test_the_slider_starts_at_the_runs_prior_and_moves_both_ways(run, start, awk
 
 def test_a_saved_setting_records_who_chose_it(awkward, visit):
     labels, logits = logits_of(awkward, "two: ok", "validation")
-    scores = {
-        s: balanced_accuracy_score(labels, (logits - s * np.log(COUNTS)).argmax(axis=1)) for s in balance.SETTINGS
-    }
+    scores = {s: balanced_accuracy_score(labels, (logits - s * np.log(COUNTS)).argmax(axis=1)) for s in priors.GRID}
     app = visit("imbalance", run="two: ok")
     preferred = app.labelled("button", "Go to validation's choice").click().run().slider[0].value
     assert scores[preferred] == pytest.approx(max(scores.values()))
@@ -55,11 +54,11 @@ def test_a_saved_setting_records_who_chose_it(awkward, visit):
 def test_the_scale_leads_through_any_remedys_prior(remedy, ws):
     counts = np.array([1500, 300, 10])
     synthetic.add_dataset(ws, train=counts)
-    name = fit(ws, Request("toy", "linear", encoders.resolve("resnet18"), remedy=remedy, c=10))
+    name = fit(ws.store, HeadRequest("toy", "linear", encoders.resolve("resnet18"), remedy=remedy, c=10))
     with ws.store.read() as reader:
         run = runs.get(reader, name)
-    for setting, shares in ((0, counts / counts.sum()), (balance.own_setting(run), run.prior), (1, [1 / 3] * 3)):
-        moved = run.prior * np.exp(balance.shift(run, setting))
+    for setting, shares in ((0, counts / counts.sum()), (prior_scale.own_setting(run), run.prior), (1, [1 / 3] * 3)):
+        moved = run.prior * np.exp(prior_scale.shift(run, setting))
         assert moved / moved.sum() == pytest.approx(shares)
 
 

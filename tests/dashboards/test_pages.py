@@ -9,11 +9,11 @@ import polars as pl
 import pytest
 from sklearn.metrics import balanced_accuracy_score, confusion_matrix
 
-from features import encoders
-from pipelines.fit import fit
-from pipelines.head_requests import Request
 from tests import synthetic
 from tests.dashboards.workspaces import DATASET, HOSTILE
+from workbench.features import encoders
+from workbench.pipelines.fitting.fit import fit
+from workbench.pipelines.fitting.head_requests import HeadRequest
 
 PAGES = ["overview", "classes", "imbalance", "compare", "prompts", "sql"]
 
@@ -92,12 +92,12 @@ def test_compare_counts_what_is_fixed_and_broken(ws, visit):
 
 
 def test_a_link_keeps_its_run_when_a_newer_one_takes_the_name(ws, visit):
-    request = Request("toy", "linear", encoders.resolve("resnet18"), c=10)
+    request = HeadRequest("toy", "linear", encoders.resolve("resnet18"), c=10)
     synthetic.add_dataset(ws)
-    name = fit(ws, request)
+    name = fit(ws.store, request)
     before = visit("classes")
     synthetic.add_dataset(ws, seed=1, noise=0.8)
-    assert fit(ws, request) == name
+    assert fit(ws.store, request) == name
     after = visit("classes", **before.query_params)
     assert after.charted("Confusion matrix").equals(before.charted("Confusion matrix"))
     assert "The data set has changed" in after.words
@@ -123,8 +123,10 @@ def test_a_run_with_only_class_names_is_shown(ws, visit):
 
 def test_a_class_that_validation_lacks_is_pointed_out(ws, visit):
     classes = synthetic.add_dataset(ws, train=(60, 40, 20))
-    thin = Request("toy", "linear", encoders.resolve("resnet18"), imbalance=f"keep:{classes[2]}=0.05", remedy="none")
-    name = fit(ws, thin)
+    thin = HeadRequest(
+        "toy", "linear", encoders.resolve("resnet18"), imbalance=f"keep:{classes[2]}=0.05", remedy="none"
+    )
+    name = fit(ws.store, thin)
     assert f"Validation has no image of “{classes[2]}”" in visit("imbalance", run=name).words
     assert f'<div class="cards"><section><h3>{classes[2]}</h3>' in visit("classes", run=name).markup
     synthetic.add_dataset(ws, train=(60, 40, 20), seed=1, noise=0.8)
@@ -149,7 +151,7 @@ import sys
 from streamlit.testing.v1 import AppTest
 from streamlit.util import calc_hash
 for page in {PAGES}:
-    app = AppTest.from_string("from dashboards import navigation; navigation.show()", default_timeout=60)
+    app = AppTest.from_string("from workbench.dashboards import navigation; navigation.show()", default_timeout=60)
     app._page_hash = calc_hash(page)
     assert not app.run().exception and (app.get("vega_lite_chart") or app.dataframe), page
 assert "torch" not in sys.modules

@@ -3,8 +3,8 @@ import numpy as np
 import pytest
 from sklearn.metrics import recall_score
 
-from dashboards import record
-from features import encoders, texts
+from workbench.dashboards import record
+from workbench.features import encoders, texts
 
 CHART = "Recall with your prompts"
 

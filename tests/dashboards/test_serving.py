@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-import dashboards
 from tests.dashboards import browsing
+from workbench import dashboards
 
 HEADLESS = {"STREAMLIT_SERVER_HEADLESS": "true"}
 
@@ -42,7 +42,7 @@ def test_plain_streamlit_run_is_safe_even_with_careless_settings_nearby(tmp_path
 
 def test_killing_the_command_stops_the_server():
     port = browsing.free_port()
-    command = [sys.executable, "-m", "pipelines.cli", "dashboard", "--port", port]
+    command = [sys.executable, "-m", "workbench", "dashboard", "--port", port]
     with browsing.started(command, port, env=os.environ | HEADLESS) as process:
         assert status(port, Host="elsewhere.invalid") == 400
         process.kill()

@@ -1,6 +1,6 @@
 import pytest
 
-from dashboards.pages import sql
+from workbench.dashboards.pages import sql
 
 
 def test_every_example_gives_rows(awkward, visit):

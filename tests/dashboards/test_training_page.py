@@ -3,7 +3,9 @@ import polars as pl
 import pytest
 
 from tests import synthetic
-from workbench import WorkbenchError, runs, validation
+from workbench import WorkbenchError
+from workbench.sampling import validation
+from workbench.store import runs
 
 VALIDATION = [0.50, 0.60, 0.55, 0.65, 0.62, 0.61, 0.64]
 BALANCED = [0.40, 0.50, 0.45, 0.58, 0.52, 0.51, 0.54]

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from features import encoders
-from pipelines import sweep
-from pipelines.fit import fit
-from pipelines.head_requests import Request
 from tests import synthetic
-from workbench import runs
+from workbench.features import encoders
+from workbench.pipelines.fitting import sweep
+from workbench.pipelines.fitting.fit import fit
+from workbench.pipelines.fitting.head_requests import HeadRequest
+from workbench.store import runs
 
 HOSTILE = [
     "<img src=/stray/a onerror=alert(1)>",
@@ -28,8 +28,8 @@ def with_heads(ws, name, train, classes=None, noise=0.45):
     encoder = encoders.resolve("resnet18")
     names = [f"{name}: {classes[0]}", f"{name}: {classes[1]}"]
     for remedy, run in zip(("none", "balanced-softmax"), names, strict=True):
-        fit(ws, Request(name, "linear", encoder, remedy=remedy, c=10), runs.Naming(run))
-    sweep.sweep(ws, name, [encoder], ["none", "shots:5"], ["none", "inverse"], repeats=2, c=10)
+        fit(ws.store, HeadRequest(name, "linear", encoder, remedy=remedy, c=10), runs.Naming(run))
+    sweep.sweep(ws.store, name, [encoder], ["none", "shots:5"], ["none", "inverse"], repeats=2, c=10)
     return names
 
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from features import decoding, encoders, preprocessing
 from workbench import limits
+from workbench.features import decoding, encoders, preprocessing
 
 # Four flat quarters, so that any turn or flip shows, and lossy formats keep their centres.
 COLOURS = np.array([[[200, 30, 30], [30, 200, 30]], [[30, 30, 200], [220, 220, 40]]], np.uint8)

@@ -14,11 +14,11 @@ from PIL import Image, ImageOps
 from safetensors.torch import load_file, save_file
 from torchvision import transforms
 
-from features import embedder, encoders, extraction, reading, sources, texts, towers
-from features.preprocessing import prepare
-from features.weights import Weights
 from workbench import WorkbenchError, digests
 from workbench.devices import best_device
+from workbench.features import embedder, encoders, extraction, reading, sources, texts, towers
+from workbench.features.preprocessing import prepare
+from workbench.features.weights import Weights
 
 
 @cache

@@ -3,8 +3,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from features import reading
 from workbench import digests, limits
+from workbench.features import reading
 
 
 def contents(locations):

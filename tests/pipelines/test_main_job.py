@@ -8,11 +8,11 @@ import duckdb
 import numpy as np
 import pytest
 
-from features import encoders
-from pipelines import prompts
 from tests.processes import SCRIPTS, contents
-from workbench import WorkbenchError, vectors
+from workbench import WorkbenchError, defaults
 from workbench.heads import LinearProbe
+from workbench.pipelines.fitting import prompts
+from workbench.store import vectors
 
 CIFAR = "cifar10-1200"
 
@@ -46,7 +46,7 @@ def test_lopsided_data_is_used_as_it_is(photos_ws):
 
 def test_a_second_run_changes_nothing_loads_no_torch_and_prints_commands_that_work(photos_ws, data, tmp_path):
     before = contents(photos_ws.store.record)
-    script = "import atexit, sys, pipelines.cli as c; atexit.register(lambda: print('torch' in sys.modules)); c.main()"
+    script = "import atexit, sys, workbench.cli as c; atexit.register(lambda: print('torch' in sys.modules)); c.main()"
     bare = {"PATH": "/usr/bin:/bin"}
     out = subprocess.check_output(
         [sys.executable, "-c", script, "features", data / "photos"], cwd=tmp_path, env=bare, text=True
@@ -64,7 +64,7 @@ def test_a_second_run_changes_nothing_loads_no_torch_and_prints_commands_that_wo
 
 
 def test_prompt_ensemble_equals_the_zero_shot_run(cifar_ws):
-    templates = list(prompts.named(cifar_ws, CIFAR).templates)
+    templates = list(prompts.named(cifar_ws.store, CIFAR).templates)
     in_sql = cifar_ws.sql("FROM prompt_ensemble(?, 'clip-b32', ?) ORDER BY image_id", [CIFAR, templates])
     stored = cifar_ws.sql("FROM predictions WHERE run = ? ORDER BY image_id", [f"{CIFAR}/clip-b32/zeroshot-clip7"])
     np.testing.assert_allclose(vectors.matrix(in_sql["logits"]), vectors.matrix(stored["logits"]), atol=1e-3)
@@ -85,7 +85,7 @@ def test_own_templates_and_wording(photos_ws, cli, tmp_path):
     assert swapped["worst_recall"] < 0.3 < 0.8 < plain["balanced_accuracy"]
     right = "SELECT avg((label = predicted)::INTEGER) FROM prompt_ensemble('photos', 'clip-b32', ?)"
     assert photos_ws.sql(right, [["a photo of {}, a flower.", "{} in bloom"]]).item() == plain["accuracy"]
-    assert len(prompts.named(photos_ws, "photos", "clip80").templates) == 80
+    assert len(prompts.named(photos_ws.store, "photos", "clip80").templates) == 80
 
 
 def test_mirrored_views_are_embedded_on_demand_and_averaged(photos_ws, cli):
@@ -118,5 +118,5 @@ def test_the_python_example_of_a_users_own_head(cifar_ws):
     assert cifar_ws.sql("SELECT accuracy FROM leaderboard WHERE run = 'mine'").item() == head.score(
         test.vectors, test.labels
     )
-    with pytest.raises(WorkbenchError, match=f"workbench embed {CIFAR} --encoder {encoders.DEFAULT} --mirror"):
+    with pytest.raises(WorkbenchError, match=f"workbench embed {CIFAR} --encoder {defaults.ENCODER} --mirror"):
         cifar_ws.features(CIFAR, "clip-b32", "test", mirrored=True)

@@ -13,12 +13,12 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from workbench import remedies, validation
 from workbench.arrays import Floats
 from workbench.devices import wherever_it_fits
 from workbench.errors import WorkbenchError, examples
 from workbench.heads import gda, linear, prompt
 from workbench.heads.matrix import Examples, Fitted, Head, unit, zero_shot
+from workbench.sampling import remedies, validation
 
 T = TypeVar("T")
 _FLOATS = [np.float32, np.float64]
@@ -120,7 +120,7 @@ class PromptHead(_Classifier):
         text_vectors: ArrayLike | None = None,
         classes: ArrayLike | None = None,
         remedy: str = remedies.DEFAULT,
-        epochs: int = prompt.Recipe.epochs,
+        epochs: int = prompt.Hyperparameters.epochs,
         random_state: int = 0,
     ) -> None:
         self.text_vectors, self.classes, self.remedy = text_vectors, classes, remedy
@@ -128,8 +128,8 @@ class PromptHead(_Classifier):
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         data = self._examples(X, y, None, self.classes)
-        text, recipe = self._class_vectors(self.text_vectors), prompt.Recipe(epochs=self.epochs)
-        return self._keep(_on_device(prompt.fit, data, text, remedies.named(self.remedy), recipe, self.random_state))
+        text, settings = self._class_vectors(self.text_vectors), prompt.Hyperparameters(epochs=self.epochs)
+        return self._keep(_on_device(prompt.fit, data, text, remedies.named(self.remedy), settings, self.random_state))
 
 
 class ZeroShot(_Classifier):

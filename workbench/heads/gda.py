@@ -9,8 +9,8 @@ import torch
 from workbench.arrays import Floats, Integers
 from workbench.devices import product
 from workbench.heads.matrix import CLIP_SCALE, Examples, Fitted, Head, balanced_loss
-from workbench.imbalance import turns
-from workbench.remedies import ABSENT, Remedy, log_prior
+from workbench.sampling.remedies import ABSENT, Remedy, log_prior
+from workbench.sampling.thinning import shuffled_ranks
 
 SHRINKAGES = (0.01, 0.1, 0.3, 0.6, 0.9)  # toward a sphere of the same total variance
 IMAGE_WEIGHTS = (0.01, 0.03, 0.1, 0.2, 0.35, 0.6, 1.0)  # of the Gaussian logits, which are overconfident
@@ -44,7 +44,7 @@ def fit(examples: Examples, text: Floats | None, remedy: Remedy, device: torch.d
     if folds:
         losses, per_class = {}, max(len(folds), CHOOSING_LOGITS // (examples.class_count**2))
         kept = np.zeros(len(examples.labels), bool)
-        kept[examples.held_out] = turns(examples.labels[examples.held_out], seed=0) < per_class
+        kept[examples.held_out] = shuffled_ranks(examples.labels[examples.held_out], seed=0) < per_class
         sample = examples.holding_out(kept)
         labels, moments_of = sample.labels[sample.held_out], dict(zip(folds, by_fold, strict=True))
         for shrinkage in SHRINKAGES:

@@ -10,7 +10,7 @@ from torch import Tensor
 from workbench.arrays import Floats, Integers, Mask
 from workbench.heads.matrix import Examples, Fitted, Head, balanced_loss, require_valid_c
 from workbench.heads.solver import Solution, Solver
-from workbench.remedies import ABSENT, Remedy, log_prior
+from workbench.sampling.remedies import ABSENT, Remedy, log_prior
 
 # scikit-learn's C, for vectors of unit length. The search climbs until validation stops improving.
 GRID = (0.1, 1.0, 3.0, 10.0, 30.0, 100.0, 300.0, 1000.0, 3000.0, 10_000.0)

@@ -9,7 +9,7 @@ import polars as pl
 
 from workbench.arrays import Floats, Integers, Mask
 from workbench.errors import WorkbenchError
-from workbench.validation import ALWAYS_TRAINS
+from workbench.sampling.validation import ALWAYS_TRAINS
 
 CLIP_SCALE = 100.0  # the temperature that CLIP was trained to
 

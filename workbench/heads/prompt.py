@@ -11,13 +11,13 @@ from torch import Tensor
 from workbench.arrays import Floats
 from workbench.devices import product
 from workbench.heads.matrix import CLIP_SCALE, Examples, Fitted, Head, unit
-from workbench.remedies import Remedy
+from workbench.sampling.remedies import Remedy
 
 BETAS, EPSILON = (0.9, 0.999), 1e-8  # AdamW's defaults
 
 
 @dataclass(frozen=True)
-class Recipe:
+class Hyperparameters:
     """AdamW on a cosine schedule."""
 
     epochs: int = 30
@@ -27,7 +27,7 @@ class Recipe:
 
 
 def fit(
-    examples: Examples, text: Floats | None, remedy: Remedy, recipe: Recipe, seed: int, device: torch.device
+    examples: Examples, text: Floats | None, remedy: Remedy, settings: Hyperparameters, seed: int, device: torch.device
 ) -> Fitted:
     """Start from the unit vectors `text` (classes, d), or at random.
 
@@ -39,15 +39,15 @@ def fit(
     folds = examples.fold_numbers
     left_out: list[int | None] = [*folds] if len(folds) == 1 else [*folds, None]
     counts = [examples.counts(fold) for fold in left_out]
-    trainer = _Trainer(examples, start, remedy, left_out, recipe, device)
+    trainer = _Trainer(examples, start, remedy, left_out, settings, device)
 
     views, images, _ = examples.vectors.shape
     rows = np.flatnonzero(np.tile(examples.folds != left_out[-1], views))
     rates = remedy.sampling_rates(counts[-1])
     chances = None if rates is None else rates[examples.labels[rows % images]]
-    steps = recipe.epochs * math.ceil(len(rows) / recipe.batch_size)
+    steps = settings.epochs * math.ceil(len(rows) / settings.batch_size)
     held_labels, curve = examples.labels[examples.held_out], []
-    for epoch in range(1, recipe.epochs + 1):
+    for epoch in range(1, settings.epochs + 1):
         order = (
             random.permutation(rows) if chances is None else random.choice(rows, len(rows), p=chances / chances.sum())
         )
@@ -79,11 +79,11 @@ class _Trainer:
         start: Floats,
         remedy: Remedy,
         left_out: list[int | None],
-        recipe: Recipe,
+        settings: Hyperparameters,
         device: torch.device,
     ) -> None:
         views, _, width = examples.vectors.shape
-        self.recipe, self.steps_done = recipe, 0
+        self.settings, self.steps_done = settings, 0
         self.x = torch.from_numpy(examples.vectors.reshape(-1, width)).to(device)
         self.labels = torch.from_numpy(np.tile(examples.labels, views)).to(device)
         counts = [examples.counts(fold) for fold in left_out]
@@ -109,7 +109,7 @@ class _Trainer:
     @torch.inference_mode()
     def epoch(self, order: Tensor, total_steps: int) -> tuple[float, float, float]:
         """One pass. Returns its first learning rate, and the last head's mean loss and accuracy."""
-        size, heads = self.recipe.batch_size, len(self.vectors)
+        size, heads = self.settings.batch_size, len(self.vectors)
         labels, shares = self.labels[order].expand(heads, 1, -1), self.image_weights[:, None, order]
         first_rate = self._rate(total_steps)
         own_parts, top_parts = [], []
@@ -132,12 +132,12 @@ class _Trainer:
         return first_rate, float(-own_logs.mean()), float((own_logs == torch.cat(top_parts)).float().mean())
 
     def _rate(self, total_steps: int) -> float:
-        return self.recipe.learning_rate * (1 + math.cos(math.pi * self.steps_done / total_steps)) / 2
+        return self.settings.learning_rate * (1 + math.cos(math.pi * self.steps_done / total_steps)) / 2
 
     def _adamw(self, rate: float) -> None:
         self.steps_done += 1
         mean_bias, square_bias = (1 - beta**self.steps_done for beta in BETAS)
-        self.vectors.mul_(1 - rate * self.recipe.weight_decay)
+        self.vectors.mul_(1 - rate * self.settings.weight_decay)
         self.mean.lerp_(self.gradient, 1 - BETAS[0])
         self.square.lerp_(self.gradient.square(), 1 - BETAS[1])
         root = math.sqrt(square_bias)

@@ -15,7 +15,7 @@ from torch import Tensor
 
 from workbench.arrays import Floats, Integers
 from workbench.devices import product
-from workbench.remedies import ABSENT
+from workbench.sampling.remedies import ABSENT
 
 HISTORY = 10
 MAX_ITERATIONS = 500

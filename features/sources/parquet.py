@@ -1,0 +1,140 @@
+"""Tables with an image in each row: the hub's Parquet layout, and the Arrow files of its cache."""
+
+import json
+import logging
+import re
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from workbench import digests, hints
+from workbench.errors import WorkbenchError, examples
+from workbench.features import reading
+from workbench.features.sources import listing as shared
+from workbench.features.sources.listing import (
+    SPLIT_NAMES,
+    Listing,
+    Source,
+    canonical,
+    entries,
+    file_stamp,
+    in_natural_order,
+)
+from workbench.tables import IMAGE_COLUMNS, formats, matching
+
+log = logging.getLogger("workbench")
+NOT_LABELS = (
+    *IMAGE_COLUMNS,
+    *shared.SPLIT_COLUMNS,
+    *shared.GROUP_COLUMNS,
+    "index",
+    "width",
+    "height",
+    "url",
+    "caption",
+)
+
+
+def from_files(origin: Path, files: list[Path], label_column: str | None) -> Source | None:
+    """A folder or a file as a source, if its files are Parquet with images in them."""
+    parquets = [f for f in files if f.suffix.lower() == formats.PARQUET and reading.image_column(_open(f).schema_arrow)]
+    if not parquets:
+        return None
+    by_split: dict[str, list[Path]] = {}
+    configurations = set()
+    for file in parquets:
+        split, configuration = _place(file.relative_to(origin.parent if origin.is_file() else origin))
+        by_split.setdefault(split, []).append(file)
+        configurations.add(configuration)
+    if len(configurations) > 1:
+        raise WorkbenchError(f"{origin} holds several data sets: {examples(sorted(configurations))}. Name one folder.")
+    stamp = digests.of_values([(str(file), file_stamp(file)) for file in parquets])
+    name = canonical(origin.stem if origin.is_file() else origin.name)
+    return Source(str(origin), name, stamp, lambda: listing(by_split, label_column))
+
+
+def listing(by_split: dict[str, list[Path]], label_column: str | None) -> Listing:
+    """The rows of each split's files, numbered through its files in order."""
+    parts, classes, notes = [], list[str](), list[str]()
+    supplied = {SPLIT_NAMES.get(name.casefold()) for name in by_split}
+    for name, files in by_split.items():
+        split = SPLIT_NAMES.get(name.casefold()) or SPLIT_NAMES.get((_split_word(name) or "").casefold())
+        if name.casefold() not in SPLIT_NAMES and split != "train" and split in supplied - {None}:
+            notes.append(f"Left out the split {name!r}, since there is a {split} split already.")
+            continue
+        read = [_rows(file, label_column, notes) for file in files]
+        rows = pl.concat([frame for frame, _ in read])
+        classes += [label for _, names in read for label in names]
+        if name.casefold() not in SPLIT_NAMES and len(by_split) > 1 and rows["label"].count():
+            notes.append(f"The images of the split {name!r} join {split or 'train'}.")
+        image_id = pl.lit(f"{name}/") + pl.int_range(pl.len()).cast(pl.String)
+        parts.append(rows.with_columns(pl.col("split").fill_null(pl.lit(split, pl.String)), image_id=image_id))
+    for note in dict.fromkeys(notes):
+        log.info(note)
+    found = pl.concat(parts)
+    return Listing(found, list(dict.fromkeys(classes + in_natural_order(found["label"].drop_nulls().unique()))))
+
+
+def _split_word(name: str) -> str | None:
+    return next((word for word in re.split(r"[\W_\d]+", name) if word.casefold() in SPLIT_NAMES), None)
+
+
+def _place(path: Path) -> tuple[str, str]:
+    """The split and the configuration of `CONFIGURATION/SPLIT-00000-of-00002.parquet` or `.../SPLIT/0000.parquet`."""
+    if path.parent.name.casefold() in SPLIT_NAMES:
+        return path.parent.name, str(path.parent.parent)
+    if sharded := re.fullmatch(r"([\w.]+)-\d+-of-\d+.*", path.stem):
+        return sharded[1], str(path.parent)
+    return _split_word(path.stem) or "train", str(path.parent)
+
+
+def _open(file: Path) -> Any:
+    import pyarrow.parquet as pq
+
+    try:
+        return pq.ParquetFile(file)
+    except (OSError, ValueError) as error:
+        raise WorkbenchError(f"{file} is not a readable Parquet file: {error}") from error
+
+
+def _rows(file: Path, chosen: str | None, notes: list[str]) -> tuple[pl.DataFrame, list[str]]:
+    """One file's entries, and the class names that it declares."""
+    table = reading.arrow_table(str(file)) if file.suffix == ".arrow" else _open(file)
+    schema = table.schema if file.suffix == ".arrow" else table.schema_arrow
+    if reading.image_column(schema) is None:
+        raise WorkbenchError(f"{file} has no column of images. Its columns are {examples(schema.names, most=10)}.")
+    declared = json.loads((schema.metadata or {}).get(b"huggingface", "{}")).get("info", {}).get("features", {})
+    named = {name: kind["names"] for name, kind in declared.items() if isinstance(kind, dict) and "names" in kind}
+    plain = [f.name for f in schema if re.search("int|string|bool", str(f.type)) and not f.type.num_fields]
+    candidates = [name for name in named or plain if not matching.heading([name], NOT_LABELS)]
+    label = shared.label_column(schema.names, candidates, chosen, file)
+    if label and not chosen and label != "label":
+        notes.append(f"The labels are in the column {label!r}. {hints.option('label_column')} names another.")
+
+    wanted = {"label": label, "group": matching.heading([n for n in schema.names if n != label], shared.GROUP_COLUMNS)}
+    wanted["split"] = matching.heading(set(plain) - named.keys(), ["split"])
+    present = list({name for name in wanted.values() if name})
+    columns = table.select(present) if file.suffix == ".arrow" else table.read(present)
+    rows = pl.DataFrame({"file_row": pl.int_range(columns.num_rows, eager=True)})
+    rows = rows.with_columns(pl.Series(new, columns[old]) for new, old in wanted.items() if old)
+    names = [canonical(name) for name in named.get(label, [])]
+    if label:
+        rows = rows.with_columns(_label_names(rows["label"], names, file))
+    rows = entries(rows.with_columns(file=pl.lit(str(file)), file_stamp=pl.lit(file_stamp(file))))
+    return rows.with_columns(shared.splits_of(rows["split"], file), pl.col("group").replace("", None)), names
+
+
+def _label_names(labels: pl.Series, names: list[str], file: Path) -> pl.Series:
+    if labels.dtype.is_nested():
+        raise WorkbenchError(f"{file} has several labels per image. The workbench takes one.")
+    if labels.dtype.is_float() and (labels.fill_nan(None) % 1 == 0).all():  # how pandas stores integers with gaps
+        labels = labels.fill_nan(None).cast(pl.Int64)
+    if labels.dtype.is_integer():
+        labels = labels.cast(pl.Int64)
+        labels = labels.set((labels == -1).fill_null(False), None)  # the hub's mark for no label
+        if names:
+            if not labels.drop_nulls().is_between(0, len(names) - 1).all():
+                raise WorkbenchError(f"{file} has label numbers outside its {len(names)} class names.")
+            return pl.Series("label", names).gather(labels)
+    return labels.cast(pl.String).str.normalize("NFC").replace("", None)

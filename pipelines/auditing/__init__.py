@@ -1,0 +1,1 @@
+"""Jobs that look into a data set's images: the audit, search and suggestions."""

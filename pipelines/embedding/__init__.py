@@ -1,0 +1,1 @@
+"""The job that embeds images, here or on a cluster."""

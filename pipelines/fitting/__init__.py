@@ -1,0 +1,1 @@
+"""Jobs that learn from cached vectors: heads, sweeps, prompts and corrected priors."""

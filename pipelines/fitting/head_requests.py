@@ -1,0 +1,107 @@
+"""What a user asks of a head: the options, their checks, and the run that they identify."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from workbench import defaults, hints, limits
+from workbench.errors import WorkbenchError, unknown
+from workbench.features.encoders import Encoder
+from workbench.heads.matrix import require_valid_c
+from workbench.pipelines.embedding.embed import Views, views_of
+from workbench.pipelines.fitting import prompts as prompt_jobs
+from workbench.sampling import remedies, thinning
+from workbench.store import datasets, runs
+from workbench.store.datasets import Dataset
+from workbench.store.prompts import Prompts
+
+HEADS = ("zeroshot", "linear", "prompt", "gda")
+MIRRORS = ("none", "train", "test", "both")
+STARTS = ("text", "random")
+VERSION = 1  # of the heads' algorithms. Raise it when results change, so that old runs aren't taken for new ones
+
+
+@dataclass(frozen=True)
+class HeadRequest:
+    dataset: str
+    head: str
+    encoder: Encoder
+    prompts: Prompts | None = None  # None means the default templates, where the head reads text
+    mirror: str = "none"
+    imbalance: str = thinning.NONE
+    remedy: str = remedies.DEFAULT
+    seed: int = 0
+    c: float | None = None  # of `linear`. None chooses it on validation
+    start: str = "text"  # of `prompt`
+    mistake: str | None = None  # the label of a deliberate one, which stands for all else in the default name
+
+    @property
+    def reads_text(self) -> bool:
+        by_head = {"zeroshot": True, "prompt": self.start == "text", "gda": self.encoder.has_text}
+        return by_head.get(self.head, False)
+
+    @property
+    def train_views(self) -> Views:
+        return views_of(mirror=self.mirror in ("train", "both"))
+
+    @property
+    def test_views(self) -> Views:
+        return views_of(mirror=self.mirror in ("test", "both"))
+
+    def check(self, dataset: Dataset) -> None:
+        """Fail on a mistake before any time is spent."""
+        for kind, value, known in (
+            ("head", self.head, HEADS),
+            ("mirror", self.mirror, MIRRORS),
+            ("start", self.start, STARTS),
+        ):
+            if value not in known:
+                raise unknown(kind, value, known)
+        remedies.named(self.remedy)
+        require_valid_c(self.c)
+        thinning.kept_counts(self.imbalance, dataset.classes, np.ones(max(1, len(dataset.classes)), np.int64))
+        trains = (
+            self.imbalance != thinning.NONE or self.remedy not in ("none", remedies.DEFAULT) or self.mirror == "train"
+        )
+        limits.check_seed(self.seed)
+        option = hints.option
+        if self.head == "zeroshot" and trains:
+            unused = f"{option('imbalance')}, {option('remedy')} and {option('mirror', 'train')}"
+            raise WorkbenchError(f"zeroshot doesn't train: leave out {unused}.")
+        if self.c is not None and self.head != "linear":
+            raise WorkbenchError(f"{option('C')} is the penalty of {option('head', 'linear')} only.")
+        if self.start != "text" and self.head != "prompt":
+            raise WorkbenchError(f"{option('start')} is for {option('head', 'prompt')} only.")
+        if self.prompts and not self.reads_text:
+            raise WorkbenchError(f"This head reads no text: leave out {option('templates')} and {option('wording')}.")
+        if self.reads_text:
+            prompt_jobs.require_text(self.encoder)
+        if self.mirror != "none":
+            datasets.require_mirrorable(dataset)
+
+    def plan(self, dataset: Dataset, kind: str = "head") -> runs.Plan:
+        trains = self.head != "zeroshot"
+        settings: dict[str, Any] = {"version": VERSION, "mirror": self.mirror}
+        model = self.head if kind == "head" else kind
+        if self.prompts:
+            settings |= {"templates": self.prompts.templates, "words": self.prompts.words}
+            model += "" if trains and self.prompts.label == defaults.TEMPLATES else f"-{self.prompts.label}"
+        if self.head == "linear":
+            settings["fixed_c"] = self.c and float(self.c)
+            model += f"-C{self.c:g}" if self.c else ""
+        if self.head == "prompt":
+            settings["start"] = self.start
+            model += "-random" if self.start == "random" else ""
+        thinned = self.imbalance != thinning.NONE or kind == "sweep"
+        parts = [
+            (self.imbalance, thinned),
+            (self.remedy, trains and (thinned or self.remedy != remedies.DEFAULT)),
+            (f"mirror-{self.mirror}", self.mirror != "none"),
+            (f"seed{self.seed}", trains and (self.seed != 0 or kind == "sweep")),
+        ]
+        name = "/".join([dataset.name, self.encoder.name, model, *(part for part, shown in parts if shown)])
+        if self.mistake:
+            name, settings["mistake"] = f"{dataset.name}/{self.mistake}", True
+        plan = runs.Plan(name, dataset.name, dataset.revision, kind, self.head, self.encoder.name, settings=settings)
+        return replace(plan, imbalance=self.imbalance, remedy=self.remedy, seed=int(self.seed)) if trains else plan

@@ -1,0 +1,125 @@
+"""The jobs that embed prompts and compare templates."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from workbench import defaults, hints, progress, tables
+from workbench.analysis import ensembles
+from workbench.arrays import Floats
+from workbench.errors import WorkbenchError
+from workbench.features import templates
+from workbench.features.encoders import Encoder
+from workbench.pipelines.embedding.embed import embed_selected
+from workbench.sampling import thinning, validation
+from workbench.store import Reader, Store, datasets, prompts, vectors
+from workbench.store.prompts import Prompts
+from workbench.store.queries import Queries
+
+TRAINING_SAMPLE = 10_000  # images that selection is scored on
+PROMPTS_PER_CHUNK = 2048
+
+Templates = str | os.PathLike[str] | Sequence[str]
+Wording = str | os.PathLike[str] | Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class PromptScores:
+    templates: pl.DataFrame  # each alone on test, and its Shapley contribution on training images
+    sizes: pl.DataFrame  # test accuracy by the number of templates
+    greedy: pl.DataFrame  # selection on training images
+
+
+def named(store: Store, dataset: str, template_set: Templates | None = None, wording: Wording | None = None) -> Prompts:
+    """The prompts of a built-in set, a file or a list of templates, with the classes' own names or other words."""
+    with store.read() as reader:
+        classes = datasets.get(reader, dataset).classes
+    if isinstance(wording, str | os.PathLike):
+        wording = tables.read_by_class(Path(wording), classes)
+    template_set = defaults.TEMPLATES if template_set is None else template_set
+    if isinstance(template_set, str | os.PathLike):
+        return prompts.make(*templates.load(os.fspath(template_set)), classes, wording)
+    return prompts.make("custom", template_set, classes, wording)
+
+
+def prompt_vectors(store: Store, dataset: str, encoder: Encoder, wanted: Prompts) -> Floats:
+    """The vectors (templates, classes, d), embedding the templates that aren't cached."""
+    require_text(encoder)
+    with store.read() as reader:
+        lacking = prompts.lacking(reader, dataset, encoder.name, wanted)
+    if lacking:
+        from workbench.features import texts
+
+        step = max(1, PROMPTS_PER_CHUNK // len(wanted.classes))
+        with progress.bar("Embedding prompts", len(lacking) * len(wanted.classes), "prompts") as advance:
+            for first in range(0, len(lacking), step):
+                chunk = replace(wanted, templates=tuple(lacking[first : first + step]))
+                found = texts.embed(encoder, [text for t in chunk.templates for text in chunk.texts(t)], advance)
+                prompts.save(store, dataset, encoder.identity(), chunk, found)
+    with store.read() as reader:
+        return prompts.load(reader, dataset, encoder.name, wanted)
+
+
+def require_text(encoder: Encoder) -> None:
+    if not encoder.has_text:
+        raise WorkbenchError(
+            f"{encoder.name} has no text tower, so it can't read prompts. "
+            f"Use {hints.option('encoder', 'clip-b32')}, or {hints.option('head', 'linear')}."
+        )
+
+
+def training_sample(reader: Reader, dataset: str) -> pl.DataFrame:
+    """The training images that templates are chosen on: the same number from each class, as far as it has them."""
+    pool = validation.pool(reader, dataset)
+    pool.require_two_classes()
+    return pool.images[
+        np.sort(np.argsort(thinning.shuffled_ranks(pool.labels, seed=0), kind="stable")[:TRAINING_SAMPLE])
+    ]
+
+
+def scores(store: Store, dataset: str, encoder: Encoder, wanted: Prompts) -> PromptScores:
+    analyse(store, dataset, encoder, wanted)
+    key = {"dataset": dataset, "encoder": encoder.name, "template_set": wanted.label}
+    queries = Queries(Path(__file__).with_suffix(".sql"), store.sql, **key)
+    return PromptScores(*map(queries.rows, ("templates", "sizes", "greedy")))
+
+
+def analyse(store: Store, dataset: str, encoder: Encoder, wanted: Prompts) -> None:
+    """Fill the prompt tables for a set of templates, unless that is done."""
+    key = {"dataset": dataset, "encoder": encoder.name, "template_set": wanted.label}
+    with store.read() as reader:
+        record = {
+            "revision": datasets.get(reader, dataset).revision,
+            "templates": list(wanted.templates),
+            "words": list(wanted.words),
+            "exhaustive": len(wanted.templates) <= ensembles.EXHAUSTIVE_UP_TO,
+        }
+        stored = reader.row(
+            """SELECT revision, templates, words, exhaustive FROM template_sets
+               WHERE dataset = $dataset AND encoder = $encoder AND template_set = $template_set""",
+            key,
+        )
+    if stored == record:
+        return
+    text = prompt_vectors(store, dataset, encoder, wanted)
+
+    def select(reader: Reader) -> list[pl.DataFrame]:
+        return [validation.test_images(reader, dataset), training_sample(reader, dataset)]
+
+    embed_selected(store, dataset, encoder, lambda reader: [(images, (False,)) for images in select(reader)])
+    with store.read() as reader:
+        loaded = [
+            (vectors.load(reader, dataset, encoder.name, images)[0], images["label"]) for images in select(reader)
+        ]
+    test, train = (
+        ensembles.EnsembleScorer(text, found, validation.positions(labels, list(wanted.classes)))
+        for found, labels in loaded
+    )
+    results = ensembles.analyse(wanted, train, test) | {"template_sets": pl.DataFrame([record])}
+    with store.write() as transaction:
+        for table, rows in results.items():
+            transaction.replace(table, rows, **key)

@@ -1,0 +1,85 @@
+"""A stored run with weights, applied to images."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from workbench.features import encoders, extraction
+from workbench.features.encoders import Encoder
+from workbench.features.extraction import Extracted
+from workbench.heads.matrix import Head
+from workbench.pipelines.embedding.embed import Views, views_of
+from workbench.store import Store, runs, vectors
+from workbench.store.runs import StoredRun
+
+
+@dataclass(frozen=True)
+class Classifier:
+    store: Store
+    run: StoredRun
+    weights: dict[str, Any]
+
+    @property
+    def is_head(self) -> bool:
+        return self.weights.keys() == {"weight", "bias"}
+
+    @property
+    def views(self) -> Views:
+        """The views whose logits a head averages."""
+        return views_of(mirror=self.run.config.get("mirror") in ("test", "both"))
+
+    @cached_property
+    def encoder(self) -> Encoder:
+        """A head's encoder, once it is certain to be the one that the head was fitted on."""
+        assert self.run.encoder
+        return checked_encoder(self.store, self.run.encoder)
+
+    def logits(self, images: pl.DataFrame) -> Iterator[Extracted]:
+        """Batches for distinct rows (image_hash, file, file_row), whose `vectors` are logits (1, images, classes)."""
+        if self.is_head:
+            head = Head(**self.weights)
+            batches = (
+                replace(batch, vectors=head.logits(batch.vectors.mean(axis=0))[None]) if batch.hashes else batch
+                for batch in cached_or_extracted(self.store, self.run.dataset, self.encoder, images, self.views)
+            )
+        else:
+            from workbench.pipelines.networks import inference
+
+            batches = (batch for batch in inference.predict(self.run, self.weights, images))
+        shift = np.asarray(self.run.config.get("logit_shift", 0), np.float32)
+        return (replace(batch, vectors=batch.vectors + shift) if batch.hashes else batch for batch in batches)
+
+
+def load(store: Store, name: str) -> Classifier:
+    with store.read() as reader:
+        run = runs.get(reader, name)
+        runs.note_if_stale(reader, run)
+    return Classifier(store, run, runs.load_weights(store, run))
+
+
+def checked_encoder(store: Store, name: str) -> Encoder:
+    """The encoder of a name. Fails if its weights or preprocessing are no longer those of the stored vectors."""
+    encoder = encoders.resolve(name)
+    identity = encoder.identity()
+    with store.read() as reader:
+        vectors.check_identity(reader, identity)
+    return encoder
+
+
+def cached_or_extracted(
+    store: Store, dataset: str, encoder: Encoder, images: pl.DataFrame, views: Views = (False,)
+) -> Iterator[Extracted]:
+    """The vectors of distinct rows (image_hash, file, file_row): first the cached ones. Nothing is stored."""
+    with store.read() as reader:
+        lacking = pl.concat([vectors.lacking(reader, encoder.name, images, mirrored=view) for view in views])
+    is_new = pl.col("image_hash").is_in(lacking["image_hash"].implode())
+    for block in images.filter(~is_new).iter_slices(vectors.ROWS_PER_READ):
+        with store.read() as reader:
+            found = vectors.load(reader, dataset, encoder.name, block, views)
+        yield Extracted(block["image_hash"].to_list(), found, {}, {})
+    if len(lacking):
+        yield from extraction.extract(encoder, images.filter(is_new), views)

@@ -1,0 +1,1 @@
+"""Jobs that take in images and predictions."""

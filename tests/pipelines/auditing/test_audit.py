@@ -1,0 +1,92 @@
+import shutil
+
+import numpy as np
+import polars as pl
+import pytest
+from PIL import Image
+
+from tests import synthetic
+from workbench.features import sketches
+
+
+def test_planted_faults_in_real_photos_are_found(photos_ws, data, tmp_path, cli, monkeypatch):
+    root = tmp_path / "messy"
+    for image_id, split in photos_ws.sql("SELECT image_id, split FROM images").iter_rows():
+        (root / split / image_id).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(data / "photos" / image_id, root / split / image_id)
+    same, smaller, mirrored, misfiled = sorted((root / "train/sunflowers").iterdir())[:4]
+    shutil.copyfile(same, root / "test/sunflowers/same.jpg")
+    shutil.copyfile(same, root / "test/daisy/other label.jpg")
+    Image.open(smaller).reduce(2).save(root / "test/sunflowers/smaller.jpg", quality=50)
+    shutil.copyfile(root / "test/sunflowers/smaller.jpg", root / "test/sunflowers/smaller again.jpg")
+    Image.open(mirrored).transpose(Image.Transpose.FLIP_LEFT_RIGHT).save(root / "test/sunflowers/mirrored.png")
+    misfiled.rename(root / "train/roses/misfiled.jpg")
+    cli("add", root)
+    cli("fit", "messy", "--name", "mine")
+
+    assert "5 of 55 test images have a copy" in cli("audit", "messy").out
+    top = {row["image_id"]: row["suggested"] for row in cli("audit", "messy", "--format", "json").rows[:5]}
+    assert top["train/roses/misfiled.jpg"] == top["test/daisy/other label.jpg"] == "sunflowers"
+    pairs = cli("audit", "messy", "--show", "duplicates", "--format", "json").rows
+    assert {(p["image_id"], root / p["copy_of"], p["kind"], p["labels_differ"]) for p in pairs if p["leaks"]} == {
+        ("test/sunflowers/same.jpg", same, "exact", False),
+        ("test/daisy/other label.jpg", same, "exact", True),
+        ("test/sunflowers/smaller again.jpg", smaller, "near", False),
+        ("test/sunflowers/mirrored.png", mirrored, "near", False),
+    }
+    scored = photos_ws.sql("SELECT image_id, label = predicted AS hit FROM predictions WHERE run = 'mine'")
+    leaked = pl.col("image_id").str.contains("same|other|smaller|mirrored")
+    [row] = cli("audit", "messy", "--show", "accuracy", "--format", "json").rows
+    assert [row["accuracy"], row["accuracy_without"], row["accuracy_on_leaked"]] == pytest.approx(
+        [rows["hit"].mean() for rows in (scored, scored.filter(~leaked), scored.filter(leaked))]
+    )
+
+    # An audit of an older revision is hidden, and the next one decodes only what is new.
+    Image.open(same).reduce(3).save(root / "train/sunflowers/new.jpg")
+    cli("add", root)
+    assert photos_ws.sql("FROM label_suspects").is_empty()
+    drawn, draw = [], sketches.draw
+    monkeypatch.setattr(sketches, "draw", lambda images: drawn.extend(images["image_id"]) or draw(images))
+    cli("audit", "messy")
+    assert drawn == ["train/sunflowers/new.jpg"]
+    assert "Checking" not in cli("audit", "messy").err
+
+
+def test_every_label_is_judged_where_a_run_would_use_a_holdout_and_the_map_keeps_classes_apart(ws, cli, monkeypatch):
+    monkeypatch.setattr("workbench.audit.maps.POINTS", 90)
+    synthetic.add_dataset(ws, train=(600, 300, 250), noise=0.15)
+    assert "1,270 images changed or went missing" in cli("audit", "toy").err
+    assert ws.sql("SELECT judged, near FROM audit_totals").row(0) == (1270, 0)
+    points = ws.sql("FROM image_map")
+    assert points["label"].value_counts()["count"].to_list() == [30] * 3
+    places, labels = points.select("x", "y").to_numpy(), points["label"].to_numpy()
+    nearest = np.linalg.norm(places[:, None] - places, axis=2).argsort()[:, 1]
+    assert (labels[nearest] == labels).mean() > 0.95
+
+
+def test_two_unlabelled_copies_can_be_audited(image_folder, cli):
+    root = image_folder({"unlabelled": 1})
+    shutil.copyfile(root / "unlabelled/0.png", root / "unlabelled/1.png")
+    cli("add", root)
+    assert "1 exact and 0 near" in cli("audit", "images", "--encoder", "resnet18").out
+    cli("audit", "imags", fails="Did you mean 'images'")
+
+
+def test_search_by_text_and_by_example(photos_ws, data, tmp_path, cli):
+    def search(*arguments):
+        return cli("search", "photos", *arguments, "--count", 5, "--format", "json").rows
+
+    assert {row["label"] for row in search("a photo of a sunflower")} == {"sunflowers"}
+    parts = [photos_ws.features("photos", "clip-b32", split) for split in ("train", "test")]
+    x, ids = (np.concatenate([getattr(part, name) for part in parts]) for name in ("vectors", "image_ids"))
+    assert [row["image_id"] for row in search("--like", ids[0].replace("/", "\\"))] == list(
+        ids[np.argsort(-x @ x[0])[1:6]]
+    )
+    Image.open(data / "photos" / ids[0]).save(tmp_path / "outside.png")
+    assert search("--like", tmp_path / "outside.png")[0]["image_id"] == ids[0]
+
+    (tmp_path / "broken.jpg").write_text("no picture")
+    cli("search", "photos", "--like", tmp_path / "broken.jpg", fails="not an image")
+    cli("search", "photos", "--like", "nowhere.jpg", fails="neither the id")
+    cli("search", "photos", "a rose", "--encoder", "resnet18", fails="can't read text")
+    cli("search", "photos", fails="either a text")

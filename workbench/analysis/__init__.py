@@ -1,0 +1,1 @@
+"""What a stored run shows: its report, diagnosis, prior, thresholds and comparison with another."""

@@ -1,0 +1,41 @@
+"""What every group of methods builds on: the store, its runs and SQL."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import polars as pl
+
+from workbench import hints
+from workbench.api.results import PathLike, Run
+from workbench.errors import WorkbenchError
+from workbench.store import Store, locate
+from workbench.store.database import Parameters
+from workbench.tables import frames
+
+if TYPE_CHECKING:
+    pass
+
+Names = str | Sequence[str]  # one or several
+
+
+class Base:
+    def __init__(self, path: PathLike | None = None) -> None:
+        """Unlike `workbench.open`, this checks nothing yet, so it also serves to `restore` a damaged workspace."""
+        self.store = Store(locate(path))
+
+    def __repr__(self) -> str:
+        return f"workbench.open({str(self.store.root)!r})"
+
+    def run(self, name: Run | str) -> Run:
+        """A stored run."""
+        return Run(self.store, str(name))
+
+    def sql(self, query: str, parameters: Parameters = (), **tables: Any) -> pl.DataFrame:
+        """The result of a query on the record, which is opened read-only. It sees frames under their keywords."""
+        return self.store.sql(query, parameters, {name: frames.to_polars(frame) for name, frame in tables.items()})
+
+
+def listed(option: str, names: Names) -> list[str]:
+    if not (found := [names] if isinstance(names, str) else list(dict.fromkeys(names))):
+        raise WorkbenchError(f"{hints.option(option)} is empty. Name at least one, or leave it out.")
+    return found

@@ -1,0 +1,166 @@
+"""Taking in images and predictions, and embedding the images."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Literal
+
+import polars as pl
+from numpy.typing import ArrayLike
+
+from workbench import defaults, hints
+from workbench.api.base import Base, Names, listed
+from workbench.api.results import Features, PathLike, Run
+from workbench.errors import WorkbenchError
+from workbench.ingest import imported_runs
+from workbench.store import datasets, runs, vectors
+
+if TYPE_CHECKING:
+    from workbench.pipelines.inputs.add import Added
+
+
+class DatasetMethods(Base):
+    def add(
+        self,
+        source: Any,
+        *,
+        name: str | None = None,
+        limit: int | None = None,
+        label_column: str | None = None,
+        corrections: Any = None,
+        new_classes: bool = False,
+        forget_corrections: bool = False,
+    ) -> "Added":
+        """Add a source as a data set, bring it up to date, or correct it.
+
+        A source is a folder, a table, a hub id or a data set's name; or, with `name`, a Polars or pandas frame or a
+        `datasets.Dataset`. `corrections` is a file or a frame of image_id, action and label.
+        """
+        from workbench.ingest.corrections import changes_from
+        from workbench.pipelines.inputs import add
+
+        changes = changes_from(corrections, new_classes, forget_corrections)
+        with self.store.job():
+            found, name, limit = add.resolve(
+                self.store, source, name, limit, label_column, prefer_dataset=changes is not None
+            )
+            return add.describe(self.store, add.add(self.store, found, name=name, limit=limit, changes=changes).name)
+
+    def analyse(
+        self,
+        source: Any = None,
+        *,
+        name: str | None = None,
+        limit: int | None = None,
+        label_column: str | None = None,
+        encoder: Names = defaults.MAIN_ENCODERS,
+    ) -> pl.DataFrame:
+        """Embed a source's images and store the standard runs.
+
+        The source is any that `add` takes, and by default CIFAR-10. Returns the data set's current leaderboard.
+        """
+        from workbench.features import encoders
+        from workbench.pipelines import main_job
+
+        chosen = [encoders.resolve(each) for each in listed("encoder", encoder)]
+        if source is None and label_column is not None:
+            raise WorkbenchError(f"{hints.option('label_column')} needs a source. Name the table or the hub data set.")
+        with self.store.job():
+            if source is None:
+                dataset = main_job.add_default(self.store, name, limit).name
+            else:
+                dataset = self.add(source, name=name, limit=limit, label_column=label_column).name
+            main_job.run(self.store, dataset, chosen)
+        return self.sql(
+            "FROM leaderboard WHERE dataset = ? AND NOT stale ORDER BY balanced_accuracy DESC, run", [dataset]
+        )
+
+    def import_(
+        self,
+        dataset: str,
+        file: Any,
+        *,
+        name: str,
+        train_counts: Any = None,
+        classes: PathLike | Sequence[str] | None = None,
+        in_order: bool = False,
+        scores: Literal["probabilities", "logits"] | None = None,
+        out_of_fold: bool = False,
+        replace: bool = False,
+    ) -> Run:
+        """Store and diagnose the predictions of a model from elsewhere.
+
+        `file` is a table, a NumPy file or a frame. `add_run` takes arrays.
+        """
+        from workbench.pipelines.inputs.import_run import from_table
+
+        with self.store.job():
+            layout: dict[str, Any] = {"classes": classes, "in_order": in_order, "scores": scores}
+            naming = runs.Naming(name, replace)
+            return self.run(
+                from_table(self.store, dataset, file, naming, train_counts, out_of_fold=out_of_fold, **layout)
+            )
+
+    def add_run(
+        self,
+        name: str,
+        dataset: str,
+        *,
+        image_ids: ArrayLike,
+        classes: ArrayLike | None = None,
+        logits: ArrayLike | None = None,
+        probabilities: ArrayLike | None = None,
+        predicted: ArrayLike | None = None,
+        train_counts: Mapping[str, int] | Sequence[int] | str | None = None,
+        out_of_fold: bool = False,
+        replace: bool = False,
+    ) -> str:
+        """Store and diagnose another model's `logits`, `probabilities` or `predicted` classes. Returns the run's name.
+
+        Rows are matched by `image_ids` and columns by `classes`. Every labelled test image needs a row. Rows of the
+        validation split become validation predictions, on which choices are made. Those of training images do so only
+        with `out_of_fold`, which says that the model never saw them. `train_counts` (per class, or "dataset") is what
+        the model was trained on without a remedy, and enables prior correction.
+        """
+        from workbench.pipelines.inputs.import_run import from_arrays
+
+        given = imported_runs.Predictions(image_ids, classes, logits, probabilities, predicted, out_of_fold=out_of_fold)
+        with self.store.job():
+            target = imported_runs.ImportTarget.of(self.store, dataset)
+            return from_arrays(self.store, target, given, runs.Naming(name, replace), train_counts)
+
+    def embed(
+        self,
+        dataset: str,
+        *,
+        encoder: Names = (defaults.ENCODER,),
+        split: Names = datasets.SPLITS,
+        mirror: bool = False,
+        exact: bool = False,
+        ray: str | None = None,
+    ) -> dict[str, int]:
+        """Embed the images that have no vector yet.
+
+        Returns the number of new vectors for each encoder.
+        """
+        from workbench.features import encoders
+        from workbench.pipelines.embedding import cluster
+        from workbench.pipelines.embedding.embed import embed
+
+        chosen, splits = (
+            [encoders.resolve(e, exact=exact) for e in listed("encoder", encoder)],
+            listed("split", split),
+        )
+        with self.store.job(), cluster.connect(ray) as workers:
+            return {
+                e.name: embed(self.store, dataset, e, split_names=splits, mirror=mirror, workers=workers)
+                for e in chosen
+            }
+
+    def features(
+        self, dataset: str, encoder: str, split: str, *, mirrored: bool = False, unlabelled: bool = False
+    ) -> Features:
+        """The cached vectors of a split's labelled images or, with `unlabelled`, of its other images."""
+        with self.store.read() as reader:
+            datasets.get(reader, dataset)
+            images = datasets.images(reader, dataset, [split]).filter(pl.col("label").is_null() == unlabelled)
+            [found] = vectors.load(reader, dataset, encoder, images, (mirrored,))
+        return Features(found, images["label"].to_numpy(), images["image_id"].to_numpy())

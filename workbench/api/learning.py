@@ -1,0 +1,181 @@
+"""Making runs: heads, sweeps, prompts, corrected priors, networks and studies."""
+
+import os
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Literal
+
+import polars as pl
+
+from workbench import defaults
+from workbench.api.base import Base, Names, listed
+from workbench.api.results import PathLike, Run
+from workbench.sampling import remedies, thinning
+from workbench.store import datasets, runs
+
+if TYPE_CHECKING:
+    from workbench.pipelines.fitting.prompts import PromptScores, Templates, Wording
+    from workbench.pipelines.studies.results import StudyResults
+
+
+class LearningMethods(Base):
+    def fit(
+        self,
+        dataset: str,
+        *,
+        head: str = "linear",
+        encoder: str = defaults.ENCODER,
+        templates: "Templates | None" = None,
+        wording: "Wording | None" = None,
+        mirror: str = "none",
+        imbalance: str = thinning.NONE,
+        remedy: str = remedies.DEFAULT,
+        seed: int = 0,
+        C: float | None = None,
+        start: str = "text",
+        name: str | None = None,
+        replace: bool = False,
+    ) -> Run:
+        """Fit a head on cached features and store it as a run.
+
+        `head` is zeroshot, linear, prompt or gda. `templates` is a built-in set, a file or a list, and `wording` a file
+        or a dictionary from classes to words. What has no vector yet is embedded first.
+        """
+        from workbench.features import encoders
+        from workbench.pipelines.fitting import fit, prompts
+        from workbench.pipelines.fitting.head_requests import HeadRequest
+
+        worded = templates is not None or wording is not None
+        texts = prompts.named(self.store, dataset, templates, wording) if worded else None
+        request = HeadRequest(
+            dataset, head, encoders.resolve(encoder), texts, mirror, imbalance, remedy, seed, C, start
+        )
+        with self.store.job():
+            return self.run(fit.fit(self.store, request, runs.Naming(name, replace)))
+
+    def sweep(
+        self,
+        dataset: str,
+        *,
+        encoder: Names = (defaults.ENCODER,),
+        imbalance: Names = defaults.SWEEP_IMBALANCES,
+        remedy: Names = tuple(remedies.REMEDIES),
+        repeats: int = defaults.SWEEP_REPEATS,
+        mirror: str = "none",
+        C: float | None = None,
+        ray: str | None = None,
+    ) -> pl.DataFrame:
+        """Fit a linear head for each encoder, imbalance, remedy and seed.
+
+        Returns their rows of `sweep_summary`.
+        """
+        from workbench.features import encoders
+        from workbench.pipelines.embedding import cluster
+        from workbench.pipelines.fitting.sweep import sweep
+
+        chosen = [encoders.resolve(each) for each in listed("encoder", encoder)]
+        specs, names = listed("imbalance", imbalance), listed("remedy", remedy)
+        with self.store.job(), cluster.connect(ray) as workers:
+            sweep(self.store, dataset, chosen, specs, names, repeats, mirror=mirror, c=C, workers=workers)
+        return self.sql(
+            """FROM sweep_summary
+               WHERE dataset = ? AND list_contains(?, encoder) AND list_contains(?, imbalance)
+                   AND list_contains(?, remedy) AND mirror = ? AND fixed_c IS NOT DISTINCT FROM ?""",
+            [dataset, [each.name for each in chosen], specs, names, mirror, C],
+        )
+
+    def prompts(
+        self,
+        dataset: str,
+        *,
+        encoder: str = defaults.ENCODER,
+        templates: "Templates | None" = None,
+        wording: "Wording | None" = None,
+    ) -> "PromptScores":
+        """Score templates alone and in ensembles."""
+        from workbench.features import encoders
+        from workbench.pipelines.fitting import prompts
+
+        with self.store.job():
+            texts = prompts.named(self.store, dataset, templates, wording)
+            return prompts.scores(self.store, dataset, encoders.resolve(encoder), texts)
+
+    def correct(
+        self,
+        run: Run | str,
+        *,
+        prior: PathLike | Mapping[str, float] = "uniform",
+        strength: float | None = None,
+        balance: float | None = None,
+        name: str | None = None,
+        replace: bool = False,
+    ) -> Run:
+        """Correct a run's prior and store the result as a run.
+
+        `prior` is uniform, train, estimate, or a share for each class. `balance` is a setting of the prior slider.
+        """
+        from workbench.pipelines.fitting.correct import correct
+
+        with self.store.job():
+            return self.run(correct(self.store, str(run), prior, strength, balance, runs.Naming(name, replace)))
+
+    def train(
+        self,
+        dataset: str,
+        *,
+        model: str = "resnet18",
+        scratch: bool = False,
+        epochs: int | None = None,
+        imbalance: str = thinning.NONE,
+        remedy: str = remedies.DEFAULT,
+        seed: int = 0,
+        size: int | None = None,
+        batch_size: int | None = None,
+        optimizer: str | None = None,
+        learning_rate: float | None = None,
+        weight_decay: float | None = None,
+        schedule: str | None = None,
+        patience: int | None = None,
+        validation: bool | None = None,
+        crop: bool | None = None,
+        mirror: bool | None = None,
+        smoothing: float | None = None,
+        mirror_averaging: bool = False,
+        name: str | None = None,
+        replace: bool = False,
+    ) -> Run:
+        """Train a network end to end and store it as a run.
+
+        A setting that is None is the model's usual one.
+        """
+        from workbench.pipelines.networks import train
+
+        with self.store.read() as reader:
+            known = datasets.get(reader, dataset)
+        recipe = train.usual_recipe(
+            known, model, pretrained=False if scratch else None, size=size, epochs=epochs, batch_size=batch_size,
+            optimizer=optimizer, learning_rate=learning_rate, weight_decay=weight_decay, schedule=schedule,
+            validation=validation, patience=patience, crop=crop, mirror=mirror, smoothing=smoothing,
+            mirror_averaging=mirror_averaging,
+        )  # fmt: skip
+        request = train.NetworkRequest(dataset, recipe, imbalance, remedy, seed)
+        with self.store.job():
+            return self.run(train.train(self.store, request, runs.Naming(name, replace)))
+
+    def study(
+        self,
+        name: PathLike,
+        *,
+        dataset: str | None = None,
+        source: PathLike | None = None,
+        repeats: int = 1,
+        seed: int = 0,
+        row: Names = (),
+        kind: Literal["network", "head"] | None = None,
+        dry_run: bool = False,
+    ) -> "StudyResults":
+        """Run a study's missing runs, and set ours beside the published figures."""
+        from workbench.pipelines.studies import running
+
+        rows = [row] if isinstance(row, str) else list(row)
+        with self.store.job():
+            return running.study(self.store, os.fspath(name), dataset, source, repeats, seed, rows, kind, dry=dry_run)

@@ -1,0 +1,39 @@
+"""Reading results."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import polars as pl
+
+from workbench import hints
+from workbench.analysis import diagnosis
+from workbench.api.base import Base
+from workbench.api.results import Comparison, PathLike, Run
+from workbench.errors import WorkbenchError
+
+if TYPE_CHECKING:
+    pass
+
+
+class ReportMethods(Base):
+    def report(self, run: Run | str | None = None, *, html: PathLike | None = None) -> Run | pl.DataFrame:
+        """Give the leaderboard, or one run's classes and diagnosis.
+
+        With `html`, the run's report is also written there as one self-contained page.
+        """
+        if run is None:
+            if html is not None:
+                raise WorkbenchError(f"{hints.option('html')} writes one run's page. Name the run.")
+            return self.sql("FROM leaderboard")
+        found = self.run(run)
+        if self.store.writable:  # a sweep cell is diagnosed once somebody looks at it
+            diagnosis.diagnose(self.store, found.name)
+        if html is not None:
+            from workbench.display import reports
+
+            reports.write(Path(html), found.name, found._repr_html_())
+        return found
+
+    def compare(self, a: Run | str, b: Run | str, *, split: str = "test", shared: bool = False) -> Comparison:
+        """Test whether run B is better than run A."""
+        return Comparison(self.run(a), self.run(b), split, shared)

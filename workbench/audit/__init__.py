@@ -1,0 +1,1 @@
+"""What cached vectors show about the images themselves: doubtful labels, duplicates and neighbours."""

@@ -1,0 +1,94 @@
+"""Results go to standard output, and notes to standard error."""
+
+import json
+import math
+import shutil
+import sys
+import textwrap
+from decimal import Decimal
+
+import polars as pl
+from rich.cells import cell_len
+
+from workbench import Workspace, hints
+from workbench.cli.options import Format
+from workbench.notes import inert
+from workbench.tables import spreadsheets
+
+WIDEST_LIST = 60  # characters of a vector in a table
+
+
+def say(text: str = "", indent: str = "") -> None:
+    """A paragraph, wrapped for a terminal."""
+    if sys.stdout.isatty():
+        width = min(shutil.get_terminal_size().columns, 120) - len(indent)
+        text = textwrap.fill(text, width, break_long_words=False, break_on_hyphens=False)
+    print(textwrap.indent(inert(text), indent))
+
+
+def show(rows: pl.DataFrame, form: Format = "table", title: str | None = None) -> None:
+    """Print rows. The title is for a person, so only a table gets it."""
+    if form == "csv":
+        sys.stdout.write(spreadsheets.to_csv(rows))
+    elif form == "json":
+        print(json.dumps(_plain(rows.to_dicts()), ensure_ascii=False, allow_nan=False))
+    else:
+        if title:
+            say()
+            say(title)
+        for line in zip(*map(_column, rows), strict=True):
+            print("  ".join(line).rstrip())
+
+
+def leaderboard(rows: pl.DataFrame, form: Format, title: str | None = None) -> None:
+    """Print rows of `run_scores`. A table has their main columns only."""
+    brief = rows.select(
+        pl.col("run") + pl.when("stale").then(pl.lit(" (stale)")).otherwise(pl.lit("")),
+        "accuracy",
+        low="accuracy_low",
+        high="accuracy_high",
+        balanced="balanced_accuracy",
+        validation="validation_balanced_accuracy",
+        worst_class="worst_class",
+        recall="worst_recall",
+    )
+    show(brief if form == "table" else rows, form, title)
+
+
+def runs(ws: Workspace, form: Format, *names: str) -> None:
+    query = "FROM run_scores WHERE list_contains(?, run) ORDER BY stale, balanced_accuracy DESC, run"
+    leaderboard(ws.sql(query, [list(names)]), form)
+
+
+def suggest(ws: Workspace, method: str, *arguments: str) -> None:
+    """A command to run next, on a line of its own."""
+    print(" ", hints.command(ws.store.root, method, *arguments))
+
+
+def _column(column: pl.Series) -> list[str]:
+    if column.dtype.is_float():
+        cells = [None if value is None else _number(value) for value in column]
+    else:
+        cells = spreadsheets.as_text(column).to_list()
+        if column.dtype.is_nested() and column.dtype != pl.List(pl.String):
+            cells = [cell and textwrap.shorten(cell, WIDEST_LIST, placeholder=" …]") for cell in cells]
+    texts = [inert("-" if cell is None else cell).replace("\n", "\\n") for cell in [column.name, *cells]]
+    width = max(map(cell_len, texts))
+    texts.insert(1, "-" * width)
+    gaps = [" " * (width - cell_len(text)) for text in texts]
+    return [gap + text if column.dtype.is_numeric() else text + gap for gap, text in zip(gaps, texts, strict=True)]
+
+
+def _number(value: float) -> str:
+    return f"{value:.1e}" if 0 < abs(value) < 5e-5 else f"{value:.4f}"
+
+
+def _plain(value: object) -> object:
+    """A value that JSON can hold."""
+    if isinstance(value, dict):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_plain(item) for item in value]
+    if isinstance(value, float | Decimal):
+        return float(value) if math.isfinite(value) else None
+    return value if value is None or isinstance(value, str | int) else str(value)

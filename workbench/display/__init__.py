@@ -1,0 +1,1 @@
+"""Results as pictures and HTML, shared by notebooks, reports and the dashboard."""

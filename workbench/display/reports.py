@@ -1,0 +1,111 @@
+"""Results as HTML, for a notebook or a page to send: no scripts, and nothing that loads from elsewhere."""
+
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import polars as pl
+import vl_convert
+from markupsafe import Markup
+
+from workbench import wording
+from workbench.analysis.comparison import ComparisonReport, verdict
+from workbench.analysis.report import RunReport
+from workbench.audit.report import AuditReport
+from workbench.display import charts, gallery
+from workbench.display.charts import classes, compare, data
+from workbench.errors import WorkbenchError
+from workbench.store import Store
+
+FOLDER = Path(__file__).parent / "templates"
+MARK = '<meta name="generator" content="workbench report">'
+CLASSES, IMAGES = 50, 24  # the most that a report shows
+TILE = 110  # pixels
+
+
+def run(store: Store, report: RunReport) -> str:
+    return _render("run.html", store, report.scores["dataset"], report=report, matrix=confusion(report))
+
+
+def comparison(store: Store, report: ComparisonReport, dataset: str) -> str:
+    return _render("comparison.html", store, dataset, report=report, finding=verdict("A", "B", report.scores))
+
+
+def audit(store: Store, report: AuditReport) -> str:
+    return _render("audit.html", store, report.dataset, report=report, image_map=image_map(report))
+
+
+def images(store: Store, dataset: str, rows: pl.DataFrame, total: int) -> str:
+    return _render("images.html", store, dataset, rows=rows, total=total)
+
+
+def confusion(report: RunReport, *, shares: bool = False) -> charts.Chart:
+    cells = report.rows("matrix")
+    return charts.filled(classes.matrix(shares, cells["row_place"].n_unique(), False), cells)
+
+
+def image_map(report: AuditReport, *, by_error: bool = False) -> charts.Chart:
+    rows = report.map_points()
+    return charts.filled(data.image_map(by_error, len(rows) > data.DENSE_FROM), rows, width=800)
+
+
+def write(path: Path, title: str, body: str) -> None:
+    """Write a whole page. An earlier report is replaced, and any other file is left alone."""
+    path = path.expanduser()
+    if path.is_dir() or not path.parent.is_dir():
+        raise WorkbenchError(f"Can't write {path}. Name a file in a folder that exists, such as report.html.")
+    if path.is_file():
+        with path.open("rb") as file:
+            start = file.read(1024)
+        if start and MARK.encode() not in start:
+            raise WorkbenchError(f"{path} exists and is not a report. Nothing was written: name another file.")
+    page = _templates().get_template("page.html").render(mark=Markup(MARK), title=title, body=Markup(body))
+    path.write_text(page, encoding="utf-8")
+
+
+def _render(template: str, store: Store, dataset: str, **values: Any) -> str:
+    style = "".join(file.read_text(encoding="utf-8") for file in (FOLDER / "report.css", gallery.STYLE))
+    body = _templates().get_template(template).render(values, grid=partial(_grid, store, dataset))
+    return f'<div class="workbench"><style>{style}</style>\n{body}</div>'
+
+
+@cache
+def _templates() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(FOLDER), autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True
+    )
+    environment.filters.update(percent=wording.percent, number=lambda n: "–" if n is None else f"{n:,}", svg=_svg)
+    environment.globals.update(filled=charts.filled, classes=classes, compare=compare, CLASSES=CLASSES, IMAGES=IMAGES)
+    return environment
+
+
+def _svg(chart: charts.Chart) -> Markup:
+    """Vega draws the dashboard's chart here, so that the reader's browser needn't fetch it."""
+    spec: dict[str, Any] = chart.to_dict(validate=False) | {"background": None}
+    ink = {"labelColor": charts.INK, "titleColor": charts.INK}
+    faint = {f"{part}Color": f"{charts.GREY}55" for part in ("grid", "domain", "tick")}
+    for part, look in {"axis": ink | faint, "legend": ink, "view": {"stroke": None}}.items():
+        spec["config"][part] = spec["config"].get(part, {}) | look
+    drawn = vl_convert.vegalite_to_svg(spec, allowed_base_urls=[])
+    return Markup(f'<div class="vega-chart">{drawn}</div>')
+
+
+def _grid(store: Store, dataset: str, rows: pl.DataFrame) -> Markup:
+    """Captions come from the columns that say something about an image."""
+    captions = [
+        "\n".join(_CAPTIONS[key](row[key]) for key in _CAPTIONS if row.get(key) is not None)
+        for row in rows.iter_rows(named=True)
+    ]
+    return Markup(gallery.html(store, dataset, rows["image_id"].to_list(), captions, TILE))
+
+
+_CAPTIONS: dict[str, Any] = {
+    "label": str,
+    "predicted": "→ {}".format,
+    "mistaken_for": "→ {}".format,
+    "suggested": "looks like {}".format,
+    "confidence": wording.percent,
+    "probability": wording.percent,
+    "similarity": "{:.3f}".format,
+}

@@ -1,0 +1,1 @@
+"""What comes from outside, checked on its way into the record: revisions, corrections and predictions."""

@@ -1,0 +1,139 @@
+"""Relabelling and excluding images in the record, without touching the originals."""
+
+import logging
+import unicodedata
+from dataclasses import dataclass, field
+from typing import Any
+
+import polars as pl
+
+from workbench import hints, tables
+from workbench.errors import WorkbenchError, examples, unknown
+from workbench.tables import matching
+
+log = logging.getLogger("workbench")
+ACTIONS = ("relabel", "exclude", "undo")
+EXCLUDED = "excluded by a correction"
+_ASKED = dict.fromkeys(("image_id", "action", "label"), pl.String)
+_STORED = [*_ASKED, "source_label", "image_hash"]
+_NEW_LABEL_COLUMNS = ("new_label", "corrected_label", "correct_label", *tables.LABEL_COLUMNS)
+
+
+@dataclass(frozen=True)
+class Changes:
+    """What the user asks of a data set's corrections."""
+
+    rows: pl.DataFrame = field(default_factory=lambda: pl.DataFrame(schema=_ASKED))
+    new_classes: bool = False  # otherwise a label that is no class is taken for a typing error
+    forget: bool = False  # take all earlier ones back first
+
+
+def changes_from(table: Any, new_classes: bool, forget: bool) -> Changes | None:
+    """The changes that a user's options ask for, if any."""
+    if table is None:
+        return Changes(forget=True) if forget else None
+    return Changes(read(table), new_classes, forget)
+
+
+def read(source: Any) -> pl.DataFrame:
+    """A table's image_id, action and label. A label alone means relabel, and a row with neither asks for nothing."""
+    table = tables.read(source, (*tables.IMAGE_COLUMNS, "action", *_NEW_LABEL_COLUMNS))
+    path = table.path
+    image, action, label = (
+        matching.heading(table.columns.columns, names)
+        for names in (tables.IMAGE_COLUMNS, ["action"], _NEW_LABEL_COLUMNS)
+    )
+    if image is None or not (action or label):
+        raise WorkbenchError(
+            f"{path} needs the columns image_id, action and label, or image_id and label. "
+            f"It has {examples(table.columns.columns, most=6)}."
+        )
+    given = table.texts(action)
+    actions = matching.names(given.drop_nulls(), ACTIONS)
+    for stranger in sorted(set(given.drop_nulls()) - actions.keys()):
+        raise unknown(f"action in {path}:", stranger, ACTIONS)
+    rows = pl.DataFrame([table.filled(image), given.replace(actions), table.texts(label)], list(_ASKED))
+    # Beside rows that name their action, a label without one may well be the old label, left as it was.
+    if given.count() and len(unclear := rows.filter(pl.col("action").is_null(), pl.col("label").is_not_null())):
+        raise WorkbenchError(
+            f"In {path}, these images have a label but no action: {examples(unclear['image_id'].to_list())}. "
+            "Write relabel, or delete the row."
+        )
+    rows = rows.with_columns(pl.col("action").fill_null(pl.when(pl.col("label").is_not_null()).then(pl.lit("relabel"))))
+    if blank := rows.filter(pl.col("label").is_null(), action="relabel")["image_id"].to_list():
+        raise WorkbenchError(f"In {path}, these images are to be relabelled but have no label: {examples(blank)}.")
+    return rows.drop_nulls("action").with_columns(label=pl.when(action="relabel").then("label"))
+
+
+def follow_class_renames(stored: pl.DataFrame, images: pl.DataFrame, before: pl.DataFrame) -> pl.DataFrame:
+    """Give the corrections the new name of a class that is gone, if most of its images are now in one new class."""
+    old = before.join(stored, on="image_id", how="anti").select("image_hash", old="label").drop_nulls()
+    gone = old.filter(~pl.col("old").is_in(images["label"].unique().implode())).with_columns(size=pl.len().over("old"))
+    new = images.filter(~pl.col("label").is_in(old["old"].unique().implode())).select("image_hash", "label").unique()
+    moves = gone.join(new, on="image_hash").group_by("old", "label", "size").len()
+    renames = moves.filter(2 * pl.col("len") > pl.col("size")).unique("label", keep="none")
+    return stored.with_columns(pl.col("label", "source_label").replace(dict(renames.select("old", "label").rows())))
+
+
+def follow_renames(stored: pl.DataFrame, images: pl.DataFrame, before: pl.DataFrame) -> pl.DataFrame:
+    """Pass a correction to its image's new name. One that the user has since filed under another class needs none."""
+    key = ["image_id", "image_hash"]
+    lost = stored.join(images, on=key, how="anti").unique(["image_hash", "source_label"], keep="none")
+    if lost.is_empty():
+        return stored
+    arrivals = images.join(pl.concat([before.select(key), stored.select(key)]), on=key, how="anti")
+    arrivals = arrivals.select("image_hash", source_label="label", new_id="image_id")
+    on = ["image_hash", "source_label"]
+    moves = lost.join(arrivals.unique(on, keep="none"), on=on, nulls_equal=True).select(*key, "new_id")
+    return stored.join(moves, on=key, how="left").with_columns(image_id=pl.coalesce("new_id", "image_id"))[_STORED]
+
+
+def merge(
+    stored: pl.DataFrame, changes: Changes, images: pl.DataFrame, classes: list[str], skipped: pl.DataFrame
+) -> pl.DataFrame:
+    """The corrections after the changes, which are checked against the source's images and classes."""
+    stored = stored.clear() if changes.forget else stored
+    if changes.rows.is_empty():
+        return stored
+    asked = changes.rows
+    undoable = stored.join(asked.filter(action="undo"), on="image_id", how="semi")["image_id"]
+    ids = matching.paths(
+        asked["image_id"], [*images["image_id"], *skipped.get_column("image_id", default=()), *undoable]
+    )
+    if strangers := [image_id for image_id in asked["image_id"] if image_id not in ids]:
+        raise WorkbenchError(
+            f"These images of the corrections are not in the data set: {examples(strangers)}. "
+            f"Its ids look like {images['image_id'][0]!r}. Nothing was changed."
+        )
+    known = list(dict.fromkeys([*classes, *stored["label"].drop_nulls()]))
+    labels = matching.names(asked["label"].drop_nulls(), known)
+    spellings: dict[str, str] = {}
+    for label in asked["label"].drop_nulls().unique(maintain_order=True):
+        if label not in labels:
+            if known and not changes.new_classes:
+                fix = f"To add a class, pass {hints.option('new_classes', True)}."
+                raise unknown("class in the corrections:", label, known, fix)
+            name = unicodedata.normalize("NFC", matching.unescaped(label))
+            labels[label] = name if len(name) == 1 else spellings.setdefault(matching.name_key(name), name)
+    asked = asked.with_columns(pl.col("image_id").replace(ids), pl.col("label").replace(labels)).unique()
+    if twice := sorted(set(asked.filter(pl.col("image_id").is_duplicated())["image_id"])):
+        raise WorkbenchError(f"These images have corrections that disagree: {examples(twice)}. Keep one row for each.")
+    new = asked.filter(pl.col("action") != "undo").join(
+        images.select("image_id", "image_hash", source_label="label"), on="image_id"
+    )
+    new = new.filter((pl.col("action") == "exclude") | pl.col("label").ne_missing(pl.col("source_label")))
+    return pl.concat([stored.join(asked, on="image_id", how="anti"), new[_STORED]]).sort("image_id")
+
+
+def relabel(images: pl.DataFrame, stored: pl.DataFrame) -> pl.DataFrame:
+    """The images with their corrected `label`, and whether each is `excluded`. A correction is for one content."""
+    key = ["image_id", "image_hash"]
+    if lapsed := stored.join(images, on=key, how="anti").join(images, on="image_id", how="semi")["image_id"].to_list():
+        log.warning(f"These images changed since they were corrected, so are as in the source: {examples(lapsed)}.")
+    asked = stored.select(*key, "action", "source_label", new="label")
+    rows = images.join(asked, on=key, how="left", maintain_order="left")
+    newer = pl.col("label").is_not_null() & pl.col("label").ne_missing(pl.col("source_label"))
+    if overruled := rows.filter(newer, pl.col("label") != pl.col("new"))["image_id"].to_list():
+        log.warning(f"The source relabelled these images after their correction, and wins: {examples(overruled)}.")
+    label = pl.when(newer).then("label").otherwise(pl.coalesce("new", "label"))
+    return rows.with_columns(label=label, excluded=pl.col("action").eq_missing("exclude")).drop(asked.columns[2:])

@@ -1,0 +1,67 @@
+"""Removing runs, data sets and encoders, with everything that depends on them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from workbench.errors import examples, unknown
+from workbench.store import runs, schema
+from workbench.store.record import Store
+from workbench.store.transactions import Reader
+from workbench.wording import count
+
+KINDS = ("run", "dataset", "encoder")  # each is a column, and with an "s" the table that lists them
+
+
+@dataclass(frozen=True)
+class Removal:
+    """What would go."""
+
+    kind: str
+    names: list[str]
+    runs: list[str]
+    images: int  # rows only: image files are never touched
+    vectors: int
+    corrections: int
+
+    def __str__(self) -> str:
+        listed = f": {examples(self.runs, 10)}" if self.runs else ""
+        sentences = [f"This removes {count(len(self.runs), 'run')}{listed}."]
+        if self.kind == "dataset":
+            sentences.append(f"It forgets {self.images:,} images. Their files and their cached vectors stay.")
+        if self.corrections:
+            sentences.append(
+                f"It deletes {count(self.corrections, 'correction')}, which can't be made again from the source. "
+                "To keep them, first save the rows of the table `corrections` as CSV."
+            )
+        if self.kind == "encoder":
+            sentences.append(f"It removes {self.vectors:,} cached vectors.")
+        return "\n".join(sentences)
+
+
+def plan(reader: Reader, kind: str, names: Sequence[str]) -> Removal:
+    if kind not in KINDS:
+        raise unknown("kind", kind, KINDS)
+    known = reader.column(f"SELECT {kind} FROM {kind}s")
+    for stranger in set(names) - set(known):
+        raise unknown(kind.replace("dataset", "data set"), stranger, known)
+    chosen = f"list_contains(?, {kind})"
+
+    def rows(table: str) -> int:
+        applies = table in schema.tables_with(kind)
+        return reader.column(f"SELECT count(*) FROM {table} WHERE {chosen}", [list(names)])[0] if applies else 0
+
+    doomed = reader.column(f"SELECT run FROM runs WHERE {chosen} ORDER BY run", [list(names)])
+    return Removal(kind, list(dict.fromkeys(names)), doomed, rows("images"), rows("embeddings"), rows("corrections"))
+
+
+def remove(store: Store, removal: Removal) -> None:
+    """Remove it all in one transaction. A data set's vectors stay, since they are costly and others may share them."""
+    chosen, names = f"list_contains(?, {removal.kind})", [removal.names]
+    with store.write() as transaction:
+        files = transaction.column(f"SELECT weights_file FROM runs WHERE {chosen} AND weights_file IS NOT NULL", names)
+        runs.delete(transaction, transaction.column(f"SELECT run_id FROM runs WHERE {chosen}", names))
+        for table in set(schema.tables_with(removal.kind)) - set(schema.tables_with("run_id")):
+            transaction.delete(table, chosen, names)
+    for file in files:
+        (store.weights / Path(file).name).unlink(missing_ok=True)

@@ -1,0 +1,69 @@
+-- One row per data set, at its current revision.
+CREATE TABLE datasets (
+    dataset VARCHAR NOT NULL,
+    source VARCHAR NOT NULL,
+    revision INTEGER NOT NULL,
+    classes VARCHAR[] NOT NULL,
+    mirrorable BOOLEAN NOT NULL,
+    content_hash VARCHAR NOT NULL,
+    source_stamp VARCHAR NOT NULL
+);
+
+-- The images of each data set's current revision. Images that share a unit stay together in splits and folds.
+CREATE TABLE images (
+    dataset VARCHAR NOT NULL,
+    image_id VARCHAR NOT NULL,
+    image_hash VARCHAR NOT NULL,
+    split VARCHAR NOT NULL,
+    label VARCHAR,
+    position INTEGER NOT NULL,
+    unit INTEGER NOT NULL,
+    file VARCHAR NOT NULL,
+    file_row BIGINT,
+    file_stamp VARCHAR
+);
+
+-- Files that were left out of a data set, and why.
+CREATE TABLE skipped_images (
+    dataset VARCHAR NOT NULL,
+    image_id VARCHAR NOT NULL,
+    reason VARCHAR NOT NULL
+);
+
+-- Every split that the workbench ever assigned, by content, so that none changes.
+CREATE TABLE assigned_splits (
+    dataset VARCHAR NOT NULL,
+    image_hash VARCHAR NOT NULL,
+    split VARCHAR NOT NULL
+);
+
+-- The images that the workbench moved to test from the train or validation split that their source `supplied`.
+CREATE TABLE held_out_images (
+    dataset VARCHAR NOT NULL,
+    image_hash VARCHAR NOT NULL,
+    supplied VARCHAR NOT NULL
+);
+
+-- Files whose damage only decoding revealed, by content, so that they stay skipped when the source is read again.
+CREATE TABLE undecodable_images (
+    dataset VARCHAR NOT NULL,
+    image_hash VARCHAR NOT NULL,
+    reason VARCHAR NOT NULL
+);
+
+-- The user's corrections, which apply again whenever the source is read. `action` is relabel or exclude.
+CREATE TABLE corrections (
+    dataset VARCHAR NOT NULL,
+    image_id VARCHAR NOT NULL,
+    action VARCHAR NOT NULL,
+    label VARCHAR,
+    source_label VARCHAR,
+    image_hash VARCHAR NOT NULL
+);
+
+-- The limit and the label column with which each data set's source was read.
+CREATE TABLE source_options (
+    dataset VARCHAR NOT NULL,
+    image_limit BIGINT,
+    label_column VARCHAR
+);
