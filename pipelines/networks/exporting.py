@@ -3,6 +3,7 @@
 import inspect
 from typing import Any
 
+from workbench.features.preprocessing import OVERSAMPLING
 from workbench.pipelines.networks import architectures
 from workbench.pipelines.networks.inference import require_running_statistics
 from workbench.store import runs
@@ -16,9 +17,10 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from PIL import Image, ImageOps
 from safetensors.torch import load_file
 from torch import nn
+
+import pictures
 
 
 {build}
@@ -32,13 +34,8 @@ model.load_state_dict(load_file(folder / "model.safetensors"))
 model.eval().requires_grad_(False)
 
 for path in sys.argv[1:]:
-    image = Image.open(path)
-    image.draft(None, (round(1.5 * side),) * 2)
-    image = ImageOps.exif_transpose(image).convert("RGBA")
-    image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image).convert("RGB")
-    image = image.resize([int(side * length / min(image.size)) for length in image.size], Image.Resampling.BILINEAR)
-    left, top = (round((length - side) / 2) for length in image.size)
-    pixels = torch.tensor(np.array(image.crop((left, top, left + side, top + side)))) / 255
+    image = pictures.square(pictures.read(path, steps["jpeg_at_least"]), side, interpolation=steps["interpolation"])
+    pixels = torch.tensor(np.array(image)) / 255
     x = ((pixels - torch.tensor(steps["mean"])) / torch.tensor(steps["std"])).permute(2, 0, 1)[None]
     x = nn.functional.interpolate(x, (size, size), mode="bilinear")
     logits = model(torch.cat([x, x.flip(3)]) if about["mirror_averaging"] else x).mean(dim=0)
@@ -57,6 +54,7 @@ def describe(run: runs.StoredRun) -> dict[str, Any]:
             "steps": "resize the shorter side to `crop`, crop the centre, scale to 0..1, normalise, resize to `size`",
             "crop": config["side"],
             "interpolation": "bilinear",
+            "jpeg_at_least": round(OVERSAMPLING * config["side"]),
             **{name: config[name] for name in ("size", "mean", "std")},
         },
         "mirror_averaging": config["mirror_averaging"],
@@ -65,7 +63,7 @@ def describe(run: runs.StoredRun) -> dict[str, Any]:
 
 
 def example(run: runs.StoredRun) -> str:
-    """A script that reads model.json and model.safetensors from its own folder."""
+    """A script that reads model.json and model.safetensors, and imports pictures.py, from its own folder."""
     name = run.config["model"]
     library = "timm, " if name.startswith("timm:") else "torchvision, " if name.startswith("resnet") else ""
     return _SCRIPT.format(library=library, build=inspect.getsource(architectures.build))
