@@ -12,13 +12,15 @@ from workbench import digests, hints, limits, progress
 from workbench.errors import WorkbenchError, examples
 from workbench.features import inventory, sources
 from workbench.features.sources import ReadOptions, Source, frames
-from workbench.ingest import revisions
+from workbench.ingest import remembered, revisions
 from workbench.ingest.corrections import EXCLUDED, Changes
+from workbench.ingest.remembered import Remembered
 from workbench.store import Store, datasets
 from workbench.store.datasets import Dataset
 from workbench.tables.frames import is_path
 
 log = logging.getLogger("workbench")
+NONE = "none"  # as an option's value, takes back the one that is remembered
 
 
 @dataclass(frozen=True, repr=False)
@@ -34,46 +36,86 @@ class Added:
         return self.summary
 
 
+@dataclass(frozen=True)
+class AddRequest:
+    """What the user asks of a data set. What is None stays as the data set remembers it."""
+
+    label_column: str | None = None  # empty to have it found again
+    pattern: str | None = None  # empty or NONE to take it back
+    unlisted: bool | None = None
+    changes: Changes | None = None
+
+    def over(self, stored: Remembered) -> ReadOptions:
+        label_column = stored.label_column if self.label_column is None else self.label_column
+        pattern = stored.pattern if self.pattern is None else self.pattern
+        unlisted = stored.unlisted if self.unlisted is None else self.unlisted
+        return ReadOptions(label_column or None, None if pattern == NONE else pattern or None, bool(unlisted))
+
+
 def default_name(source_name: str, limit: int | None) -> str:
     return source_name if limit is None else f"{source_name}-{limit}"
 
 
-def resolve(
-    store: Store, given: Any, name: str | None, limit: int | None, label_column: str | None, *, prefer_dataset: bool
-) -> tuple[Source, str | None, int | None]:
-    """The source, name and limit to add with. A data set's name stands for its stored source and options.
+def add_given(store: Store, given: Any, name: str | None, limit: int | None, request: AddRequest) -> Dataset:
+    """Add what a user gave as a source: a place, a frame or a data set's name. A mistyped one creates no workspace."""
+    origin, name, limit = _resolve(store, given, name, limit, prefer_dataset=request.changes is not None)
+    path = Path(origin).expanduser()
+    likely_name = name or default_name(path.resolve().name if path.is_dir() else path.stem, limit)
+    return add(store, _locate(store, origin, likely_name, request), name=name, limit=limit, request=request)
 
-    A path that exists comes first, unless `prefer_dataset`. A mistyped one creates no workspace.
-    """
+
+def _resolve(
+    store: Store, given: Any, name: str | None, limit: int | None, *, prefer_dataset: bool
+) -> tuple[str, str | None, int | None]:
+    """The origin, name and limit to add with. A path that exists comes before a data set, unless `prefer_dataset`."""
     if not is_path(given):
         if name is None:
             raise WorkbenchError(f"A {type(given).__name__} has no name of its own. Pass {hints.option('name')}.")
         store.create()
         store.require_writable()
-        return frames.source(frames.save(given, store.frames), ReadOptions(label_column)), name, limit
-    text, stored = os.fspath(given), None
-    if store.exists() and (prefer_dataset or not Path(text).expanduser().exists()):
-        with store.read() as reader:
-            stored = reader.row("FROM datasets LEFT JOIN source_options USING (dataset) WHERE dataset = ?", [text])
-    if stored is None:
-        return sources.locate(text, ReadOptions(label_column)), name, limit
-    origin = stored["source"]
+        return str(frames.save(given, store.frames).relative_to(store.root)), name, limit
+    text = os.fspath(given)
+    is_here = Path(text).expanduser().exists()
+    before, stored = _stored(store, text) if prefer_dataset or not is_here else (None, Remembered())
+    if before is None:
+        return text, name, limit
+    origin = before.source
     if Path(origin).is_absolute() and not Path(origin).exists():
-        if Path(text).expanduser().exists():
-            return sources.locate(text, ReadOptions(label_column)), name, limit
+        if is_here:
+            return text, name, limit
         raise WorkbenchError(
             f"{text!r} was added from {origin}, which is gone. Give its new place, with {hints.option('name', text)}."
         )
-    source = _stored_source(store, origin, label_column or stored["label_column"])
-    if limit in (None, stored["image_limit"]):
-        return source, text if name is None else name, stored["image_limit"]
-    return source, f"{text}-{limit}" if name is None and origin.startswith(datasets.INSIDE) else name, limit
+    if limit in (None, stored.image_limit):
+        return origin, text if name is None else name, stored.image_limit
+    return origin, f"{text}-{limit}" if name is None and origin.startswith(datasets.INSIDE) else name, limit
 
 
-def _stored_source(store: Store, origin: str, label_column: str | None) -> Source:
-    if origin.startswith(datasets.INSIDE):
-        return frames.source(store.root / origin, ReadOptions(label_column))
-    return sources.locate(origin, ReadOptions(label_column))
+def _stored(store: Store, name: str) -> tuple[Dataset | None, Remembered]:
+    if not store.exists():
+        return None, Remembered()
+    with store.read() as reader:
+        return datasets.find(reader, name), remembered.load(reader, name)
+
+
+def _locate(store: Store, origin: str, name: str, request: AddRequest, found: Source | None = None) -> Source:
+    """The source, read as the data set `name` remembers. One at a new place that can't be read so starts afresh."""
+
+    def read(options: ReadOptions) -> Source:
+        if found and found.options == options:
+            return found
+        if origin.startswith(datasets.INSIDE):
+            return frames.source(store.root / origin, options)
+        return sources.locate(origin, options)
+
+    before, stored = _stored(store, name)
+    options, afresh = request.over(stored), request.over(Remembered())
+    try:
+        return read(options)
+    except WorkbenchError:
+        if options == afresh or (before and before.source in (origin, str(Path(origin).expanduser().resolve()))):
+            raise
+    return read(afresh)
 
 
 def add(
@@ -82,26 +124,30 @@ def add(
     *,
     name: str | None = None,
     limit: int | None = None,
-    changes: Changes | None = None,
+    request: AddRequest | None = None,
 ) -> Dataset:
     """Add a source, or bring its data set up to date. Only files that changed are read again.
 
-    Earlier corrections apply again, after any `changes` to them.
+    What the data set remembers applies again, after any changes that the `request` makes to it.
     """
     dataset_name = default_name(source.name, limit) if name is None else name
     if not dataset_name.strip():
         raise WorkbenchError(f"A data set's name can't be empty. Pass one with {hints.option('name')}.")
+    request = request or AddRequest(
+        source.options.label_column, source.options.pattern, source.options.unlisted or None
+    )
+    inside = f"{store.root}/{datasets.INSIDE}"
+    origin = source.origin.replace(inside, datasets.INSIDE, 1)
+    source = _locate(store, origin, dataset_name, request, source)
+    options = Remembered(limit, source.options.label_column, source.options.pattern, source.options.unlisted or None)
     store.create()
     with store.read() as reader:
         before = datasets.find(reader, dataset_name)
-        chosen = reader.column("SELECT label_column FROM source_options WHERE dataset = ?", [dataset_name])
         known = reader.sql(
             f"SELECT {datasets.FILE}, file_row, file_stamp, image_hash FROM images WHERE dataset = ?", [dataset_name]
         )
-    if any(chosen) and source.options.label_column is None and before and before.source == source.origin:
-        source = sources.locate(source.origin, ReadOptions(chosen[0]))
-    stamp = digests.of_values(source.stamp, limit, source.options.label_column)
-    if changes is None and before and before.source_stamp == stamp and source.is_intact(known["file"]):
+    stamp = digests.of_values(source.stamp, vars(options))
+    if request.changes is None and before and before.source_stamp == stamp and source.is_intact(known["file"]):
         return before
     store.require_writable()
 
@@ -119,13 +165,11 @@ def add(
             f"The data set {dataset_name!r} holds other images, from {before.source}. "
             f"Pass {hints.option('name')} with another name, or with this one to replace them."
         )
-    inside = f"{store.root}/{datasets.INSIDE}"
-    origin = source.origin.replace(inside, datasets.INSIDE, 1)
     images = images.with_columns(pl.col("file").str.replace(inside, datasets.INSIDE, literal=True))
     contents = revisions.Contents(
-        origin, stamp, listing.classes, source.mirrorable, images, skipped, limit, source.options.label_column
+        origin, stamp, listing.classes, source.mirrorable, images, skipped, options, listing.metadata
     )
-    return revisions.register(store, dataset_name, contents, changes)
+    return revisions.register(store, dataset_name, contents, request.changes)
 
 
 def describe(store: Store, name: str) -> Added:

@@ -25,6 +25,8 @@ class DatasetMethods(Base):
         name: str | None = None,
         limit: int | None = None,
         label_column: str | None = None,
+        pattern: str | None = None,
+        unlisted: bool | None = None,
         corrections: Any = None,
         new_classes: bool = False,
         forget_corrections: bool = False,
@@ -38,11 +40,9 @@ class DatasetMethods(Base):
         from workbench.pipelines.inputs import add
 
         changes = changes_from(corrections, new_classes, forget_corrections)
+        request = add.AddRequest(label_column, pattern, unlisted, changes)
         with self.store.job():
-            found, name, limit = add.resolve(
-                self.store, source, name, limit, label_column, prefer_dataset=changes is not None
-            )
-            return add.describe(self.store, add.add(self.store, found, name=name, limit=limit, changes=changes).name)
+            return add.describe(self.store, add.add_given(self.store, source, name, limit, request).name)
 
     def analyse(
         self,
@@ -51,6 +51,8 @@ class DatasetMethods(Base):
         name: str | None = None,
         limit: int | None = None,
         label_column: str | None = None,
+        pattern: str | None = None,
+        unlisted: bool | None = None,
         encoder: Names = defaults.MAIN_ENCODERS,
     ) -> pl.DataFrame:
         """Embed a source's images and store the standard runs.
@@ -61,13 +63,14 @@ class DatasetMethods(Base):
         from workbench.pipelines import main_job
 
         chosen = [encoders.resolve(each) for each in listed("encoder", encoder)]
-        if source is None and label_column is not None:
-            raise WorkbenchError(f"{hints.option('label_column')} needs a source. Name the table or the hub data set.")
+        options: dict[str, Any] = {"label_column": label_column, "pattern": pattern, "unlisted": unlisted}
+        if source is None and (given := [option for option, value in options.items() if value is not None]):
+            raise WorkbenchError(f"{hints.option(given[0])} needs a source. Name the folder, table or data set.")
         with self.store.job():
             if source is None:
                 dataset = main_job.add_default(self.store, name, limit).name
             else:
-                dataset = self.add(source, name=name, limit=limit, label_column=label_column).name
+                dataset = self.add(source, name=name, limit=limit, **options).name
             main_job.run(self.store, dataset, chosen)
         return self.sql(
             "FROM leaderboard WHERE dataset = ? AND NOT stale ORDER BY balanced_accuracy DESC, run", [dataset]

@@ -30,6 +30,10 @@ READING = {
     "name": option(str | None, "The data set's name.  [default: the source's]"),
     "limit": option(int | None, "Take this many images, stratified by split and class."),
     "label_column": option(str | None, "The column of a table or hub data set that holds the labels, or none."),
+    "pattern": option(str | None, "Where in each path its label is, as in '{site}/{label}/*'. none takes it back."),
+    "unlisted": option(
+        bool | None, "Take the images beside a list that it doesn't name, as unlabelled.", "--unlisted/--no-unlisted"
+    ),
 }
 
 

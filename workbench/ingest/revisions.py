@@ -1,18 +1,20 @@
 """Storing what a source holds now as a data set's next revision, with its splits and corrections."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import polars as pl
 
 from workbench import digests, limits
 from workbench.errors import WorkbenchError
-from workbench.ingest import corrections
+from workbench.ingest import corrections, remembered
+from workbench.ingest.remembered import Remembered
 from workbench.sampling import splits
 from workbench.store import Store, Transaction, datasets, schema
 from workbench.store.datasets import Dataset
 
 log = logging.getLogger("workbench")
+METADATA = pl.Schema(dict.fromkeys(("image_id", "key", "value"), pl.String))
 
 
 @dataclass(frozen=True)
@@ -25,8 +27,8 @@ class Contents:
     mirrorable: bool
     images: pl.DataFrame  # image_id, image_hash, split, label, group, file, file_row, file_stamp
     skipped: pl.DataFrame  # image_id, reason
-    limit: int | None = None
-    label_column: str | None = None
+    options: Remembered = field(default_factory=Remembered)
+    metadata: pl.DataFrame = field(default_factory=METADATA.to_frame)
 
 
 def register(store: Store, name: str, contents: Contents, changes: corrections.Changes | None = None) -> Dataset:
@@ -55,8 +57,9 @@ def register(store: Store, name: str, contents: Contents, changes: corrections.C
         skipped = [contents.skipped, excluded, rows.select("image_id", "reason").drop_nulls()]
         transaction.replace("images", rows.filter(pl.col("reason").is_null()).select(stored), dataset=name)
         transaction.replace("skipped_images", pl.concat(skipped, how="diagonal"), dataset=name)
-        options = pl.DataFrame({"image_limit": [contents.limit], "label_column": [contents.label_column]})
-        transaction.replace("source_options", options, dataset=name)
+        metadata = contents.metadata.drop_nulls().join(rows, on="image_id", how="semi")
+        transaction.replace("image_metadata", metadata, dataset=name)
+        remembered.save(transaction, name, contents.options)
     if dataset.classes and (not before or revision != before.revision):
         for note in notes:
             log.info(note)
@@ -67,7 +70,7 @@ def _with_splits(
     transaction: Transaction, name: str, listed: pl.DataFrame, corrected: pl.DataFrame
 ) -> tuple[pl.DataFrame, list[str]]:
     """The source's images with their split and unit, and notes for the user. What is newly assigned is remembered."""
-    remembered = transaction.sql("SELECT image_hash, split FROM assigned_splits WHERE dataset = ?", [name])
+    settled = transaction.sql("SELECT image_hash, split FROM assigned_splits WHERE dataset = ?", [name])
     earlier = transaction.sql(
         "SELECT image_hash, supplied, true AS held FROM held_out_images WHERE dataset = ?", [name]
     )
@@ -75,7 +78,7 @@ def _with_splits(
     held = key.join(earlier, on=key.columns, how="left", maintain_order="left")["held"].fill_null(False)
     # Splits come from the source's labels, so no correction moves an image. A source without any has no others.
     own_labels = listed["label"].count() > 0
-    rows, assigned, notes = splits.assign(listed if own_labels else corrected, remembered, own_labels, held)
+    rows, assigned, notes = splits.assign(listed if own_labels else corrected, settled, own_labels, held)
     transaction.insert("assigned_splits", assigned.with_columns(dataset=pl.lit(name)))
     newly_held = key.filter(~held, rows["split"] == "test", pl.col("supplied") != "test").unique()
     transaction.insert("held_out_images", newly_held.with_columns(dataset=pl.lit(name)))

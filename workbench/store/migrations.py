@@ -58,6 +58,11 @@ MIGRATIONS = {  # by the format that they lead to
                 "settings_hash test_images_hash weights_file run_id",
                 "ALTER TABLE runs ADD COLUMN weights_hash VARCHAR",
             ),
+            "source_options": Change(
+                "dataset image_limit label_column",
+                "ALTER TABLE source_options ADD COLUMN pattern VARCHAR;"
+                "ALTER TABLE source_options ADD COLUMN unlisted BOOLEAN",
+            ),
         },
         _fill_format_2,
     ),

@@ -228,3 +228,24 @@ def test_a_newer_label_in_the_source_wins_over_a_correction(ws, cli, root, corre
     assert "cat/0.png" in add("fox").err
     assert images(ws)["cat/0.png"][1] == "fox"
     assert "1 relabelled" in add("cat").out
+
+
+def test_reading_options_are_remembered_until_each_is_taken_back(ws, root):
+    ids = [f"{name}/{n}.png" for name in ("cat", "dog") for n in range(10)]
+    pl.DataFrame({"path": ids, "size": "small", "kind": [i[:3] for i in ids]}).write_csv(root / "list.csv")
+    ws.add(root / "list.csv", label_column="kind", unlisted=True)
+    assert ws.add(root / "list.csv").classes == ["cat", "dog"]
+    assert ws.sql("SELECT label_column, unlisted FROM source_options").rows() == [("kind", True)]
+    ws.add("list", unlisted=False)
+    assert ws.sql("SELECT label_column, unlisted FROM source_options").rows() == [("kind", None)]
+    moved = root.rename(root.with_name("moved"))
+    assert ws.add(moved / "list.csv").classes == ["cat", "dog"]
+
+    (moved / "list.csv").unlink()
+    pattern = "SELECT pattern FROM source_options WHERE dataset = 'moved'"
+    ws.add(moved, pattern="{label}/*")
+    (moved / "cat/0.png").unlink()
+    ws.add(moved)
+    assert ws.sql(pattern).item() == "{label}/*"
+    ws.add("moved", pattern="none")
+    assert ws.sql(pattern).item() is None

@@ -61,9 +61,19 @@ CREATE TABLE corrections (
     image_hash VARCHAR NOT NULL
 );
 
--- The limit and the label column with which each data set's source was read.
+-- The options with which each data set's source is read. NULL stands for the default.
 CREATE TABLE source_options (
     dataset VARCHAR NOT NULL,
     image_limit BIGINT,
-    label_column VARCHAR
+    label_column VARCHAR,
+    pattern VARCHAR,
+    unlisted BOOLEAN
+);
+
+-- What else is known of each image, such as its site or date. An empty value has no row.
+CREATE TABLE image_metadata (
+    dataset VARCHAR NOT NULL,
+    image_id VARCHAR NOT NULL,
+    key VARCHAR NOT NULL,
+    value VARCHAR NOT NULL
 );
