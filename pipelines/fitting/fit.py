@@ -2,7 +2,7 @@
 
 import logging
 import time
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from functools import partial
 
 import numpy as np
@@ -12,7 +12,7 @@ from workbench import hints
 from workbench.analysis import diagnosis
 from workbench.arrays import Floats
 from workbench.errors import examples
-from workbench.heads.matrix import Examples, Fitted, Head, unit, zero_shot
+from workbench.heads.matrix import ClassVectors, Examples, Fitted, class_vectors
 from workbench.pipelines.embedding.embed import Views, embed_selected, require_same_weights
 from workbench.pipelines.fitting import prompts as prompt_jobs
 from workbench.pipelines.fitting.head_requests import HeadRequest
@@ -64,8 +64,7 @@ def fit(
         dataset = datasets.get(reader, request.dataset)
         validation.test_images(reader, dataset.name)
     request.check(dataset)
-    if request.reads_text and request.prompts is None:
-        request = replace(request, prompts=prompt_jobs.named(store, dataset.name))
+    request = request.with_text(store)
     with store.read() as reader:
         require_same_weights(reader, request.encoder)
         name = runs.existing(reader, request.plan(dataset), naming)
@@ -96,7 +95,7 @@ def _train(store: Store, request: HeadRequest) -> runs.Result:
         test = validation.test_images(reader, request.dataset)
         return [(test, request.test_views), (subset(reader).images, request.train_views)]
 
-    text = unit(_text_head(store, request).weight) if request.prompts else None
+    text = _text(store, request) if request.prompts else None
     embed_selected(store, request.dataset, request.encoder, needs)
     with store.read() as reader:
         data = load_data(reader, request, subset(reader))
@@ -125,7 +124,7 @@ def _zero_shot(store: Store, request: HeadRequest) -> runs.Result:
     def needs(reader: Reader) -> list[tuple[pl.DataFrame, Views]]:
         return [(validation.test_images(reader, request.dataset), request.test_views)]
 
-    head = _text_head(store, request)
+    head = _text(store, request).zero_shot
     embed_selected(store, request.dataset, request.encoder, needs)
     started = time.perf_counter()
     with store.read() as reader:
@@ -150,12 +149,13 @@ def _validate_zero_shot(store: Store, request: HeadRequest, name: str) -> None:
     with store.read() as reader:
         images = held_out(reader)
         found = _mean_of_views(reader, request, images)
-    runs.add_validation(store, name, runs.Scored(images, _text_head(store, request).logits(found)))
+    runs.add_validation(store, name, runs.Scored(images, _text(store, request).zero_shot.logits(found)))
 
 
-def _text_head(store: Store, request: HeadRequest) -> Head:
+def _text(store: Store, request: HeadRequest) -> ClassVectors:
     assert request.prompts
-    return zero_shot(prompt_jobs.prompt_vectors(store, request.dataset, request.encoder, request.prompts))
+    found = prompt_jobs.prompt_vectors(store, request.dataset, request.encoder, request.prompts)
+    return class_vectors(found, request.logit_scale)
 
 
 def _mean_of_views(reader: Reader, request: HeadRequest, images: pl.DataFrame) -> Floats:

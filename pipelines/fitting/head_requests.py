@@ -8,18 +8,19 @@ import numpy as np
 from workbench import defaults, hints, limits
 from workbench.errors import WorkbenchError, unknown
 from workbench.features.encoders import Encoder
-from workbench.heads.matrix import require_valid_c
+from workbench.heads.matrix import CLIP_SCALE, require_valid_c
 from workbench.pipelines.embedding.embed import Views, views_of
 from workbench.pipelines.fitting import prompts as prompt_jobs
 from workbench.sampling import remedies, thinning
-from workbench.store import datasets, runs
+from workbench.store import Store, datasets, runs
 from workbench.store.datasets import Dataset
 from workbench.store.prompts import Prompts
 
-HEADS = ("zeroshot", "linear", "prompt", "gda")
+# Each head's algorithm has a version. Raise it when results change, so that old runs aren't taken for new ones.
+VERSIONS = {"zeroshot": 1, "linear": 1, "prompt": 1, "gda": 1}
+HEADS = tuple(VERSIONS)
 MIRRORS = ("none", "train", "test", "both")
 STARTS = ("text", "random")
-VERSION = 1  # of the heads' algorithms. Raise it when results change, so that old runs aren't taken for new ones
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,7 @@ class HeadRequest:
     c: float | None = None  # of `linear`. None chooses it on validation
     start: str = "text"  # of `prompt`
     mistake: str | None = None  # the label of a deliberate one, which stands for all else in the default name
+    logit_scale: float = CLIP_SCALE  # the encoder's, which `with_text` looks up
 
     @property
     def reads_text(self) -> bool:
@@ -80,13 +82,22 @@ class HeadRequest:
         if self.mirror != "none":
             datasets.require_mirrorable(dataset)
 
+    def with_text(self, store: Store) -> "HeadRequest":
+        """With the default prompts and the encoder's logit scale filled in, if the head reads text."""
+        if not self.reads_text:
+            return self
+        prompts = self.prompts or prompt_jobs.named(store, self.dataset)
+        return replace(self, prompts=prompts, logit_scale=prompt_jobs.logit_scale(store, self.encoder))
+
     def plan(self, dataset: Dataset, kind: str = "head") -> runs.Plan:
         trains = self.head != "zeroshot"
-        settings: dict[str, Any] = {"version": VERSION, "mirror": self.mirror}
+        settings: dict[str, Any] = {"version": VERSIONS[self.head], "mirror": self.mirror}
         model = self.head if kind == "head" else kind
         if self.prompts:
             settings |= {"templates": self.prompts.templates, "words": self.prompts.words}
             model += "" if trains and self.prompts.label == defaults.TEMPLATES else f"-{self.prompts.label}"
+        if self.logit_scale != CLIP_SCALE:
+            settings["logit_scale"] = self.logit_scale
         if self.head == "linear":
             settings["fixed_c"] = self.c and float(self.c)
             model += f"-C{self.c:g}" if self.c else ""

@@ -6,7 +6,7 @@ import polars as pl
 from workbench.analysis.ensembles import EnsembleScorer
 from workbench.arrays import Floats
 from workbench.features.encoders import Encoder
-from workbench.heads.matrix import unit, zero_shot
+from workbench.heads.matrix import class_vectors
 from workbench.pipelines.fitting import prompts as prompt_jobs
 from workbench.sampling import validation
 from workbench.store import Store, vectors
@@ -28,9 +28,9 @@ class Trials:
         """The `support` and the `recall` of each `class` in the sample, under the ensemble of all the templates."""
         texts = [prompts.texts(template) for template in prompts.templates]
         self._learn([text for row in texts for text in row])
-        head = zero_shot(np.array([[self._texts[text] for text in row] for row in texts]))
+        ensemble = class_vectors(np.array([[self._texts[text] for text in row] for row in texts]))
         labels = validation.positions(self.images["label"], list(prompts.classes))
-        scorer = EnsembleScorer(unit(head.weight)[None], self.vectors, labels)
+        scorer = EnsembleScorer(ensemble.vectors[None], self.vectors, labels)
         [correct] = scorer.correct(np.ones((1, 1), bool))
         counts = pl.DataFrame({"class": prompts.classes, "support": scorer.support, "correct": correct})
         return counts.filter(pl.col("support") > 0).with_columns(recall=pl.col("correct") / pl.col("support"))

@@ -1,5 +1,6 @@
 """The jobs that embed prompts and compare templates."""
 
+import math
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -14,6 +15,7 @@ from workbench.arrays import Floats
 from workbench.errors import WorkbenchError
 from workbench.features import templates
 from workbench.features.encoders import Encoder
+from workbench.heads.matrix import CLIP_SCALE
 from workbench.pipelines.embedding.embed import embed_selected
 from workbench.sampling import thinning, validation
 from workbench.store import Reader, Store, datasets, prompts, vectors
@@ -22,6 +24,7 @@ from workbench.store.queries import Queries
 
 TRAINING_SAMPLE = 10_000  # images that selection is scored on
 PROMPTS_PER_CHUNK = 2048
+SCALE_ROUNDING = 2e-3  # CLIP's training caps the scale at 100, and a file holds its rounded logarithm
 
 Templates = str | os.PathLike[str] | Sequence[str]
 Wording = str | os.PathLike[str] | Mapping[str, str]
@@ -61,7 +64,24 @@ def prompt_vectors(store: Store, dataset: str, encoder: Encoder, wanted: Prompts
                 found = texts.embed(encoder, [text for t in chunk.templates for text in chunk.texts(t)], advance)
                 prompts.save(store, dataset, encoder.identity(), chunk, found)
     with store.read() as reader:
-        return prompts.load(reader, dataset, encoder.name, wanted)
+        unrecorded = encoder.family != "clip" and prompts.stored_scale(reader, encoder.name) is None
+        found = prompts.load(reader, dataset, encoder.name, wanted)
+    if unrecorded and store.writable:
+        prompts.save_scale(store, encoder.name, logit_scale(store, encoder))
+    return found
+
+
+def logit_scale(store: Store, encoder: Encoder) -> float:
+    """What the encoder learned to multiply its cosines by. SigLIP's bias is left out: it cancels in the softmax."""
+    if encoder.family == "clip":
+        return CLIP_SCALE
+    with store.read() as reader:
+        if stored := prompts.stored_scale(reader, encoder.name):
+            return stored
+    from workbench.features.towers.weights_file import WeightsFile
+
+    scale = math.exp(WeightsFile(encoder.weights.path())["logit_scale"].item())
+    return CLIP_SCALE if math.isclose(scale, CLIP_SCALE, rel_tol=SCALE_ROUNDING) else scale
 
 
 def require_text(encoder: Encoder) -> None:

@@ -17,7 +17,7 @@ from workbench.arrays import Floats
 from workbench.devices import wherever_it_fits
 from workbench.errors import WorkbenchError, examples
 from workbench.heads import gda, linear, prompt
-from workbench.heads.matrix import Examples, Fitted, Head, unit, zero_shot
+from workbench.heads.matrix import ClassVectors, Examples, Fitted, Head, class_vectors
 from workbench.sampling import remedies, validation
 
 T = TypeVar("T")
@@ -61,7 +61,7 @@ class _Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             folds = validation.folds(labels, units, np.zeros(len(labels), bool), seed)
         return Examples(vectors[None], labels, folds, len(self.classes_))
 
-    def _class_vectors(self, given: ArrayLike | None) -> Floats | None:
+    def _class_vectors(self, given: ArrayLike | None) -> ClassVectors | None:
         if given is None:
             return None
         vectors = np.asarray(given, np.float32)
@@ -70,7 +70,7 @@ class _Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                 f"text_vectors has shape {vectors.shape}, not ({len(self.classes_)}, {self.n_features_in_}): "
                 "one row per class, with an optional first axis of templates."
             )
-        return unit(zero_shot(vectors.reshape(-1, *vectors.shape[-2:])).weight)
+        return class_vectors(vectors.reshape(-1, *vectors.shape[-2:]))
 
     def _keep(self, fitted: Fitted) -> Self:
         weight, bias = fitted.head.weight, fitted.head.bias
@@ -143,7 +143,7 @@ class ZeroShot(_Classifier):
         self.classes_ = np.asarray(self.classes)
         text, equal = self._class_vectors(self.text_vectors), np.ones(len(self.classes_), np.int64)
         assert text is not None
-        return self._keep(Fitted(zero_shot(text[None]), equal, equal / equal.sum()))
+        return self._keep(Fitted(text.zero_shot, equal, equal / equal.sum()))
 
 
 def _on_device(fit: Callable[..., T], data: Examples, *settings: object) -> T:

@@ -8,7 +8,7 @@ import torch
 
 from workbench.arrays import Floats, Integers
 from workbench.devices import product
-from workbench.heads.matrix import CLIP_SCALE, Examples, Fitted, Head, balanced_loss
+from workbench.heads.matrix import ClassVectors, Examples, Fitted, Head, balanced_loss
 from workbench.sampling.remedies import ABSENT, Remedy, log_prior
 from workbench.sampling.thinning import shuffled_ranks
 
@@ -28,8 +28,8 @@ class _Moments:
     basis: Floats
 
 
-def fit(examples: Examples, text: Floats | None, remedy: Remedy, device: torch.device) -> Fitted:
-    """`text` holds unit class vectors (classes, d), or is None for an encoder without a text tower."""
+def fit(examples: Examples, text: ClassVectors | None, remedy: Remedy, device: torch.device) -> Fitted:
+    """`text` is None for an encoder without a text tower."""
     folds, counts = examples.fold_numbers, examples.counts()
     *by_fold, whole = _moments(examples, device)
     setting, logits = (0.6, 0.1, 1.0 if text is not None else 0.0), None
@@ -88,7 +88,9 @@ def _moments(examples: Examples, device: torch.device) -> list[_Moments]:
     return results
 
 
-def _head(moments: _Moments, text: Floats | None, shrinkage: float, image_weight: float, text_weight: float) -> Head:
+def _head(
+    moments: _Moments, text: ClassVectors | None, shrinkage: float, image_weight: float, text_weight: float
+) -> Head:
     counts, dtype = moments.counts, moments.centre.dtype
     variances = (1 - shrinkage) * moments.variances + shrinkage * max(moments.variances.mean(), 1e-10)
     whitened = moments.means / variances
@@ -101,12 +103,12 @@ def _head(moments: _Moments, text: Floats | None, shrinkage: float, image_weight
         matrix[counts == 0] = 0
         matrix[counts == 0, -1] = ABSENT
     else:
-        words = np.column_stack([CLIP_SCALE * text, np.zeros(len(text))])
+        words = np.column_stack([text.zero_shot.weight, text.zero_shot.bias])
         matrix += text_weight * words
         # Text and image vectors lie too far apart to be averaged. So a scarce class borrows the logit of the
         # better known class whose text is nearest, plus the margin that the text gives it over that class.
         richer = counts[None, :] > 2 * counts[:, None]
-        nearest = np.where(richer, text @ text.T, -np.inf).argmax(axis=1)
+        nearest = np.where(richer, text.vectors @ text.vectors.T, -np.inf).argmax(axis=1)
         lean = np.where(richer.any(axis=1), TEXT_WORTH / (TEXT_WORTH + counts), 0)[:, None]
         matrix = (1 - lean) * matrix + lean * (matrix[nearest] + words - words[nearest])
     return Head(matrix[:, :-1].astype(dtype), matrix[:, -1].astype(dtype))

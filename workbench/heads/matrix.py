@@ -70,6 +70,18 @@ class Head:
 
 
 @dataclass(frozen=True)
+class ClassVectors:
+    """What the text says of each class: unit vectors (classes, d), and the encoder's logit scale."""
+
+    vectors: Floats
+    scale: float
+
+    @property
+    def zero_shot(self) -> Head:
+        return Head(self.scale * self.vectors, np.zeros(len(self.vectors), self.vectors.dtype))
+
+
+@dataclass(frozen=True)
 class Fitted:
     head: Head
     train_counts: Integers
@@ -89,10 +101,9 @@ def unit(vectors: Floats) -> Floats:
     return scaled
 
 
-def zero_shot(prompt_vectors: Floats) -> Head:
-    """The head of prompt vectors (templates, classes, d): normalise each, average, normalise."""
-    weight = CLIP_SCALE * unit(unit(prompt_vectors).mean(axis=0))
-    return Head(weight, np.zeros(len(weight), weight.dtype))
+def class_vectors(prompt_vectors: Floats, scale: float = CLIP_SCALE) -> ClassVectors:
+    """From prompt vectors (templates, classes, d): normalise each, average, normalise."""
+    return ClassVectors(unit(unit(prompt_vectors).mean(axis=0)), scale)
 
 
 def balanced_loss(logits: Floats, labels: Integers) -> float:

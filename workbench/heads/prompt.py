@@ -10,7 +10,7 @@ from torch import Tensor
 
 from workbench.arrays import Floats
 from workbench.devices import product
-from workbench.heads.matrix import CLIP_SCALE, Examples, Fitted, Head, unit
+from workbench.heads.matrix import CLIP_SCALE, ClassVectors, Examples, Fitted, Head, unit
 from workbench.sampling.remedies import Remedy
 
 BETAS, EPSILON = (0.9, 0.999), 1e-8  # AdamW's defaults
@@ -27,15 +27,21 @@ class Hyperparameters:
 
 
 def fit(
-    examples: Examples, text: Floats | None, remedy: Remedy, settings: Hyperparameters, seed: int, device: torch.device
+    examples: Examples,
+    text: ClassVectors | None,
+    remedy: Remedy,
+    settings: Hyperparameters,
+    seed: int,
+    device: torch.device,
 ) -> Fitted:
-    """Start from the unit vectors `text` (classes, d), or at random.
+    """Start from `text`, or at random. The scale starts at the text's, and may only fall below it.
 
     With a holdout, the head is the one that never saw it. With folds, a head for each fold and one for all the
     images train side by side.
     """
     random = np.random.default_rng(seed)
-    start = unit(random.normal(size=(examples.class_count, examples.vectors.shape[2]))) if text is None else text
+    shape = examples.class_count, examples.vectors.shape[2]
+    start = text or ClassVectors(unit(random.normal(size=shape)), CLIP_SCALE)
     folds = examples.fold_numbers
     left_out: list[int | None] = [*folds] if len(folds) == 1 else [*folds, None]
     counts = [examples.counts(fold) for fold in left_out]
@@ -64,7 +70,7 @@ def fit(
     tables = {"epochs": pl.DataFrame(curve, columns, orient="row")}
     findings = {"scale": float(np.linalg.norm(heads[-1].weight[0]))}
     if text is not None:
-        cosines = (unit(heads[-1].weight) * text).sum(axis=1)
+        cosines = (unit(heads[-1].weight) * text.vectors).sum(axis=1)
         tables["prompt_drift"] = pl.DataFrame({"cosine": cosines}).with_row_index("position", offset=1)
         findings["cosine_to_text"] = float(cosines.mean())
     return Fitted(heads[-1], counts[-1], remedy.prior(counts[-1]), logits, findings, tables)
@@ -76,14 +82,14 @@ class _Trainer:
     def __init__(
         self,
         examples: Examples,
-        start: Floats,
+        start: ClassVectors,
         remedy: Remedy,
         left_out: list[int | None],
         settings: Hyperparameters,
         device: torch.device,
     ) -> None:
         views, _, width = examples.vectors.shape
-        self.settings, self.steps_done = settings, 0
+        self.settings, self.steps_done, self.top_log_scale = settings, 0, math.log(start.scale)
         self.x = torch.from_numpy(examples.vectors.reshape(-1, width)).to(device)
         self.labels = torch.from_numpy(np.tile(examples.labels, views)).to(device)
         counts = [examples.counts(fold) for fold in left_out]
@@ -94,12 +100,12 @@ class _Trainer:
         self.image_weights = torch.from_numpy(np.tile(image_weights, views)).to(self.x)
         self.shift = torch.from_numpy(np.array([remedy.training_shift(n) for n in counts])).to(self.x)[..., None]
         # One flat tensor holds every head's vectors and log scale, so AdamW is a few operations in all.
-        heads, self.size = len(left_out), len(left_out) * start.size
-        flat = np.concatenate([np.tile(start.ravel(), heads), np.full(heads, math.log(CLIP_SCALE))])
+        heads, self.size = len(left_out), len(left_out) * start.vectors.size
+        flat = np.concatenate([np.tile(start.vectors.ravel(), heads), np.full(heads, self.top_log_scale)])
         self.theta = torch.from_numpy(flat).to(self.x)
         self.gradient, self.mean, self.square = (torch.zeros_like(self.theta) for _ in range(3))
         self.vectors, self.vector_slope = (
-            t[: self.size].view(heads, *start.shape) for t in (self.theta, self.gradient)
+            t[: self.size].view(heads, *start.vectors.shape) for t in (self.theta, self.gradient)
         )
         self.log_scale, self.scale_slope = (t[self.size :].view(heads, 1, 1) for t in (self.theta, self.gradient))
 
@@ -142,4 +148,4 @@ class _Trainer:
         self.square.lerp_(self.gradient.square(), 1 - BETAS[1])
         root = math.sqrt(square_bias)
         self.theta.addcdiv_(self.mean, self.square.sqrt().add_(EPSILON * root), value=-rate * root / mean_bias)
-        self.log_scale.clamp_(max=math.log(CLIP_SCALE))
+        self.log_scale.clamp_(max=self.top_log_scale)

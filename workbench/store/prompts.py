@@ -1,7 +1,6 @@
 """Prompts: templates filled with a wording for each class, and their vectors in the record."""
 
 import unicodedata
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -10,7 +9,7 @@ import polars as pl
 from workbench import digests, hints, limits
 from workbench.arrays import Floats
 from workbench.errors import WorkbenchError, examples, unknown
-from workbench.store import vectors
+from workbench.store import class_words, vectors
 from workbench.store.record import Store
 from workbench.store.transactions import Reader
 
@@ -24,7 +23,7 @@ class Prompts:
 
     @property
     def reworded(self) -> bool:
-        return self.words != tuple(map(_spoken, self.classes))
+        return self.words != class_words.of(self.classes, {})
 
     @property
     def wording(self) -> str:
@@ -42,7 +41,7 @@ class Prompts:
 def make(
     name: str, templates: Sequence[str], classes: Sequence[str], wording: Mapping[str, str] | None = None
 ) -> Prompts:
-    """Check templates and wording. A class without a wording is called by its name, with underscores as spaces."""
+    """Check templates and wording. A class without a wording is called by its name, as a person would say it."""
     distinct = tuple(dict.fromkeys(template.strip() for template in templates if template.strip()))
     if not distinct:
         raise WorkbenchError("There is no template. Write one a line, as in: a photo of a {}.")
@@ -52,10 +51,9 @@ def make(
     given = {unicodedata.normalize("NFC", name): word for name, word in (wording or {}).items()}
     for stranger in given.keys() - set(classes):
         raise unknown("class in the wording", stranger, classes)
-    words = tuple(_spoken(given.get(name) or name) for name in classes)
-    # CLIP's tokenizer ignores case.
-    word, uses = Counter(word.casefold() for word in words).most_common(1)[0] if words else ("", 0)
-    if uses > 1:
+    words = class_words.of(classes, given)
+    if alike := class_words.twins(words):
+        word = words[alike[0]].casefold()
         twins = [name for name, other in zip(classes, words, strict=True) if other.casefold() == word]
         raise WorkbenchError(
             f"The classes {examples(twins)} all read as {word!r}. Give each its own with {hints.option('wording')}."
@@ -113,5 +111,10 @@ def load(reader: Reader, dataset: str, encoder: str, prompts: Prompts) -> Floats
     return vectors.matrix(rows["vector"]).reshape(len(prompts.templates), len(prompts.classes), -1)
 
 
-def _spoken(name: str) -> str:
-    return " ".join(name.replace("_", " ").split())
+def stored_scale(reader: Reader, encoder: str) -> float | None:
+    return next(iter(reader.column("SELECT scale FROM logit_scales WHERE encoder = ?", [encoder])), None)
+
+
+def save_scale(store: Store, encoder: str, scale: float) -> None:
+    with store.write() as transaction:
+        transaction.replace("logit_scales", pl.DataFrame({"scale": [scale]}), encoder=encoder)

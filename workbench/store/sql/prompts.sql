@@ -6,6 +6,12 @@ CREATE TABLE prompt_drift (
     run_id INTEGER NOT NULL
 );
 
+-- What an encoder's cosines are multiplied by to give logits, where that is read from its weights. Otherwise it is 100.
+CREATE TABLE logit_scales (
+    encoder VARCHAR NOT NULL,
+    scale DOUBLE NOT NULL
+);
+
 -- One row per set of templates that `workbench prompts` analysed.
 CREATE TABLE template_sets (
     dataset VARCHAR NOT NULL,
@@ -99,8 +105,8 @@ CREATE VIEW ensemble_sizes AS
     GROUP BY dataset, encoder, template_set, size
     ORDER BY dataset, encoder, template_set, size;
 
--- Zero-shot predictions of a list of cached templates. With several wordings cached, it takes the class names, or
--- else the earliest, unless `wording` names one from `prompt_embeddings`.
+-- Zero-shot predictions of a list of cached templates. With several wordings cached, it takes the class names as
+-- they were last worded, or else the earliest, unless `wording` names one from `prompt_embeddings`.
 CREATE MACRO prompt_ensemble(dataset, encoder, templates, split := 'test', wording := NULL) AS TABLE
     WITH ensemble_classes AS (
         SELECT unnest(d.classes) AS class, unnest(range(len(d.classes))) AS position
@@ -117,7 +123,7 @@ CREATE MACRO prompt_ensemble(dataset, encoder, templates, split := 'test', wordi
     ensemble_words AS (
         SELECT words FROM (SELECT words, count(*) AS n, min(chunk) AS chunk FROM ensemble_prompts GROUP BY words)
         WHERE n = len(list_distinct(templates)) * (SELECT count(*) FROM ensemble_classes)
-        ORDER BY NOT starts_with(words, 'names-'), chunk
+        ORDER BY CASE WHEN starts_with(words, 'names-') THEN -chunk ELSE chunk END
         LIMIT 1
     ),
     ensemble_vectors AS (
@@ -142,8 +148,9 @@ CREATE MACRO prompt_ensemble(dataset, encoder, templates, split := 'test', wordi
             weights
         FROM (
             SELECT list(class ORDER BY position) AS classes,
-                list({'vector': vector, 'scale': 100 / length} ORDER BY position) AS weights
-            FROM ensemble_vectors
+                list({'vector': vector, 'scale': logit_scale / length} ORDER BY position) AS weights
+            FROM ensemble_vectors,
+                (SELECT coalesce(max(s.scale), 100) AS logit_scale FROM logit_scales AS s WHERE s.encoder = encoder)
         )
     ),
     ensemble_images AS (
