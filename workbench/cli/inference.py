@@ -9,11 +9,7 @@ import typer
 from workbench import Workspace, hints
 from workbench.cli import output
 from workbench.cli.commands import command
-from workbench.cli.options import (
-    FormatOption,
-    argument,
-    option,
-)
+from workbench.cli.options import FormatOption, argument, option, switch
 
 app = typer.Typer()
 
@@ -36,8 +32,19 @@ def predict(ws: Workspace, rows: pl.DataFrame, *, form: FormatOption = "table") 
     output.show(rows.drop("best_guess", "note") if plain else rows, form)
 
 
-@command(app, Workspace.export, folder=argument(Path, "Where to write. Files that are there are never overwritten."))
-def export(ws: Workspace, files: list[Path], *, folder: Path) -> None:
-    output.say(f"Wrote {', '.join(file.name for file in files)} to {folder}. Try it:")
-    words = hints.program(Path(sys.executable).name), str(files[0].with_name("example.py")), "IMAGE"
-    print(" ", *map(hints.quote, words))
+@command(
+    app,
+    Workspace.export,
+    run=argument(str | None, "The name of a run. Leave it out with --dataset."),
+    folder=argument(Path | None, "Where to write. Files that are there are never overwritten."),
+    dataset=option(str | None, "Write this data set instead: as class folders, or as a list if FOLDER is FILE.csv."),
+    onnx=switch("--onnx", "Write encoder and head as one ONNX file, which runs without torch."),
+)
+def export(ws: Workspace, files: list[Path], *, dataset: str | None) -> None:
+    folder = files[0].parent
+    written = f"Wrote {', '.join(file.name + ('/' if file.is_dir() else '') for file in files)} to {folder.absolute()}."
+    if dataset is not None:
+        output.say(written)
+        return
+    output.say(f"{written} Try it:")
+    print(" ", *map(hints.quote, (hints.program(Path(sys.executable).name), str(folder / "example.py"), "IMAGE")))

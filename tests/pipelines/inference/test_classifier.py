@@ -18,9 +18,10 @@ from workbench.store import vectors
 
 PLAIN = "photos/clip-b32/linear/none"
 WITHOUT_THIS_PROJECT = """
-import runpy, sys
+import os, runpy, sys
 sys.modules.update(dict.fromkeys(["workbench", "features", "pipelines", "dashboards"]))
 sys.argv = sys.argv[1:]
+sys.path.insert(0, os.path.dirname(sys.argv[0]))  # as python does for a script
 runpy.run_path(sys.argv[0], run_name="__main__")
 """
 

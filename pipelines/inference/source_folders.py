@@ -1,0 +1,65 @@
+"""Which folders belong to a data set's source, so that an export stays out of them."""
+
+import os
+from collections.abc import Hashable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from workbench.errors import WorkbenchError
+from workbench.store import Store
+
+
+def require_outside(store: Store, target: Path) -> None:
+    """Fail if `target` lies in the record, or in a source of any data set, by whichever path or link."""
+    real = _real(target)
+    above = set(map(_identity, (real, *real.parents)))
+    if _identity(store.folder) in above:
+        raise WorkbenchError(f"{target} is inside the workspace's private folder. Name a place outside it.")
+    sources = store.sql(
+        """SELECT dataset, source,
+                  list(DISTINCT parse_dirpath(file)) FILTER (file_row IS NULL AND file <> '') AS folders
+           FROM datasets LEFT JOIN images USING (dataset) GROUP BY ALL ORDER BY dataset"""
+    )
+    for dataset, source, with_images in sources.iter_rows():
+        for folder in _folders(Path(source), [Path(folder) for folder in with_images or ()]):
+            if _identity(folder) in above:
+                raise WorkbenchError(
+                    f"{target} is inside {folder}, which holds the source of {dataset!r}. "
+                    "A source is never written to: name a place outside it."
+                )
+
+
+def _folders(source: Path, with_images: list[Path]) -> Iterator[Path]:
+    """A folder that is a source, and wherever it links to. Of a list, the folders that hold its images."""
+    with_images = [folder for folder in with_images if folder.is_absolute()]
+    yield from with_images
+    if not source.is_absolute():  # a hub id, the digits or a saved frame
+        return
+    if not source.is_file():
+        yield from _with_links(source)
+    elif beside := [folder for folder in with_images if folder.is_relative_to(source.parent)]:
+        yield from _with_links(Path(os.path.commonpath(beside)))
+
+
+def _with_links(root: Path) -> Iterator[Path]:
+    """`root` and each folder below it, links followed. A broken link counts, since an export could mend it."""
+    waiting, seen = [root], set[Hashable]()
+    while waiting:
+        if (identity := _identity(folder := waiting.pop())) not in seen:
+            seen.add(identity)
+            yield folder
+            with suppress(OSError), os.scandir(folder) as children:
+                waiting += [Path(child.path) for child in children if not child.is_file()]
+
+
+def _identity(path: Path) -> Hashable:
+    """The same for every spelling of a place, also on a file system that ignores letter case."""
+    try:
+        status = path.stat()
+    except OSError:
+        return _real(path)
+    return status.st_dev, status.st_ino
+
+
+def _real(path: Path) -> Path:
+    return Path(os.path.realpath(path))  # `resolve` raises on a loop of links
