@@ -1,5 +1,7 @@
 """Getting an image's bytes from where it lives: a file of its own, or a row of a Parquet or Arrow file."""
 
+import os
+import sys
 from collections.abc import Iterable, Iterator
 from functools import cache
 from io import BytesIO
@@ -25,18 +27,31 @@ class Unavailable(Exception):
 Handle = bytes | Path | Unavailable
 
 
+def path_text(path: Path | str) -> str:
+    """A path as it is stored. In the C locale, Python hands a UTF-8 name over as escaped bytes."""
+    text = str(path)
+    return text if text.isascii() else text.encode(errors="surrogateescape").decode(errors="surrogateescape")
+
+
+def system_path(text: str) -> str:
+    """The reverse of `path_text`: what opens the file in this process."""
+    if sys.getfilesystemencoding() != "ascii":
+        return text
+    return text.encode(errors="surrogateescape").decode("ascii", errors="surrogateescape")
+
+
 def fetch(locations: Iterable[Location]) -> Iterator[Handle]:
     """A handle for each location. Tables are streamed, which is fastest with their rows in order."""
     for file, run in groupby(locations, key=lambda location: location[0]):
         rows = [row for _, row in run]
         if rows[0] is None:
-            yield from [Path(file)] * len(rows)
+            yield from [Path(system_path(file))] * len(rows)
             continue
         done = 0
         try:
             for cell in _cells(file, [row for row in rows if row is not None]):
                 done += 1
-                yield _handle(cell, Path(file).parent)
+                yield _handle(cell, Path(system_path(file)).parent)
         except (OSError, ValueError, IndexError) as error:
             yield from [Unavailable(f"{file} can't be read ({error})")] * (len(rows) - done)
 
@@ -66,13 +81,23 @@ def arrow_table(file: str) -> Any:
     """A file of the `datasets` cache, memory-mapped."""
     import pyarrow as pa
 
-    return pa.ipc.open_stream(pa.memory_map(file)).read_all()
+    return pa.ipc.open_stream(pa.memory_map(os.fsencode(system_path(file)))).read_all()
+
+
+def parquet_file(file: str) -> Any:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    # Buffered reading keeps a page in memory, where a row group may hold gigabytes.
+    return pq.ParquetFile(pa.OSFile(os.fsencode(system_path(file))), buffer_size=1 << 20, pre_buffer=False)
 
 
 def _handle(cell: dict[str, Any] | bytes | None, folder: Path) -> Handle:
     if isinstance(cell, dict):
-        cell = cell["bytes"] or (cell.get("path") and folder / cell["path"])
-    return cell if isinstance(cell, bytes | Path) else Unavailable("the row holds no image")
+        if not cell["bytes"] and cell.get("path"):
+            return folder / system_path(cell["path"])
+        cell = cell["bytes"]
+    return cell if isinstance(cell, bytes) else Unavailable("the row holds no image")
 
 
 def _cells(file: str, rows: list[int]) -> Iterator[Any]:
@@ -87,10 +112,7 @@ def _cells(file: str, rows: list[int]) -> Iterator[Any]:
 
 
 def _parquet_cells(file: str, rows: list[int]) -> Iterator[Any]:
-    import pyarrow.parquet as pq
-
-    # Buffered reading keeps a page in memory, where a row group may hold gigabytes.
-    with pq.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False) as parquet:
+    with parquet_file(file) as parquet:
         columns = [image_column(parquet.schema_arrow)]
         starts = np.cumsum([0] + [parquet.metadata.row_group(i).num_rows for i in range(parquet.num_row_groups)])
         batches: Iterator[Any] = iter(())

@@ -8,6 +8,11 @@ from workbench.errors import WorkbenchError
 PIXELS = 120_000_000  # above a 108-megapixel phone photo; 480 MB once decoded
 IMAGE_BYTES = 256 * 2**20
 CLASSES = 25_000  # above ImageNet-21k
+FOLDER_DEPTH = 64  # below a source
+TABLE_BYTES = 2**30  # of a table that isn't Parquet, unpacked; 50,000 rows of 1,000 scores take half of it
+TABLE_COLUMNS = 30_000  # a score for each class, and more
+TABLE_CELLS = 200_000_000
+WORKBOOK_CELLS = 10_000_000  # from A1 to each sheet's last cell, empty ones included; about 40 bytes each
 SWEEP_CELLS = 10_000
 TEMPLATES = 1_000
 SEED = 2**63 - 1  # the largest that `runs` can hold

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from workbench import hints
 from workbench.errors import WorkbenchError, unknown
-from workbench.features.sources import digits, folders, hub, lists, parquet
+from workbench.features import reading
+from workbench.features.sources import digits, folders, hub, lists, parquet, walking
 from workbench.features.sources.listing import Listing, ReadOptions, Source
 from workbench.tables import formats
 
@@ -19,7 +20,7 @@ def locate(text: str, options: ReadOptions = ReadOptions()) -> Source:
 
 
 def _locate(text: str, label_column: str | None) -> Source:
-    path = Path(text).expanduser()
+    path = Path(reading.system_path(text)).expanduser()
     if path.is_file():
         if path.suffix.lower() not in formats.SUFFIXES:
             raise WorkbenchError(f"{text} is a file, but not a table. Give a folder, or a list of paths and labels.")
@@ -27,9 +28,9 @@ def _locate(text: str, label_column: str | None) -> Source:
         return parquet.from_files(path, [path], label_column) or lists.source(path, label_column, path.parent)
     if text and path.is_dir():
         path = path.resolve()
-        files = folders.walk(path)
+        files = walking.walk(path)
         if found := parquet.from_files(
-            path, [path / f for f in files if f.lower().endswith(formats.PARQUET)], label_column
+            path, [path / reading.system_path(f) for f in files if f.lower().endswith(formats.PARQUET)], label_column
         ):
             return found
         if label_column is not None:

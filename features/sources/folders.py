@@ -1,7 +1,6 @@
 """A folder of class folders, with or without split folders above them."""
 
 import logging
-import os
 import re
 from pathlib import Path
 
@@ -9,7 +8,8 @@ import polars as pl
 
 from workbench import digests
 from workbench.errors import WorkbenchError, examples
-from workbench.features.decoding import EXTENSIONS
+from workbench.features import reading
+from workbench.features.sources.labels import UNLABELLED
 from workbench.features.sources.listing import (
     SPLIT_NAMES,
     Listing,
@@ -20,62 +20,24 @@ from workbench.features.sources.listing import (
     in_natural_order,
     one_spelling,
 )
+from workbench.features.sources.walking import is_image
 from workbench.tables import formats, matching
 
 log = logging.getLogger("workbench")
-CLUTTER = frozenset(
-    {
-        "__macosx",
-        "thumbs.db",
-        "desktop.ini",
-        "@eadir",
-        "$recycle.bin",
-        "system volume information",
-        "lost+found",
-        "__pycache__",
-    }
-)
-UNLABELLED = frozenset({"unlabelled", "unlabeled"})
-
-
-def walk(root: Path) -> list[str]:
-    """Every file below `root` as a relative path with `/`, without hidden files and the clutter of other programs."""
-    files: list[str] = []
-
-    def visit(folder: Path, prefix: str, above: frozenset[Path]) -> None:
-        if (real := folder.resolve()) in above:  # a link back to a parent
-            return
-        try:
-            children = list(os.scandir(folder))
-        except OSError as error:
-            raise WorkbenchError(f"Can't list {folder}: {error.strerror}.") from error
-        for child in children:
-            if child.name.startswith(".") or child.name.casefold() in CLUTTER:
-                continue
-            if child.is_dir():
-                visit(Path(child.path), f"{prefix}{child.name}/", above | {real})
-            elif child.is_file() or child.is_symlink():
-                files.append(prefix + child.name)
-
-    visit(root, "", frozenset())
-    return sorted(files)
-
-
-def is_image(file: str) -> bool:
-    return file[file.rfind(".") :].lower() in EXTENSIONS
 
 
 def from_files(root: Path, files: list[str]) -> Source:
+    origin = reading.path_text(root)
     images = [file for file in files if is_image(file)]
     if not images:
         raise WorkbenchError(f"There are no images in {root}. Put each class's images in a folder named after it.")
-    stamps = [file_stamp(root / file) for file in images]
+    stamps = [file_stamp(f"{origin}/{file}") for file in images]
     others = [file for file in files if not is_image(file)]
-    stamp = digests.of_values(str(root), images, stamps)
-    return Source(str(root), canonical(root.name), stamp, lambda: _listing(root, images, stamps, others))
+    stamp = digests.of_values(origin, images, stamps)
+    return Source(origin, canonical(root.name), stamp, lambda: _listing(origin, images, stamps, others))
 
 
-def _listing(root: Path, files: list[str], stamps: list[str], others: list[str]) -> Listing:
+def _listing(root: str, files: list[str], stamps: list[str], others: list[str]) -> Listing:
     if others:
         log.info(f"Ignored what isn't an image in a supported format: {examples(others)}.")
     ids = [canonical(file) for file in files]

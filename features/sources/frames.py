@@ -27,7 +27,7 @@ def save(given: Any, parent: Path) -> Path:
     splits = given if isinstance(given, Mapping) and all(map(_is_dataset, given.values())) else {"train": given}
     with tempfile.TemporaryDirectory(dir=parent) as scratch:
         (draft := Path(scratch, "draft")).mkdir()
-        (draft / BASE).write_text(json.dumps(str(Path.cwd())), encoding="utf-8")
+        (draft / BASE).write_text(json.dumps(reading.path_text(Path.cwd())), encoding="utf-8")
         stamps = []
         for split, rows in splits.items():
             file = draft / f"{split}-00000-of-00001.parquet"
@@ -45,7 +45,7 @@ def save(given: Any, parent: Path) -> Path:
 def source(folder: Path, options: ReadOptions) -> Source:
     """What `save` wrote: a table with the images in it, or a list of their paths."""
     files = sorted(folder.glob("*.parquet"))
-    base = Path(json.loads((folder / BASE).read_text(encoding="utf-8")))
+    base = Path(reading.system_path(json.loads((folder / BASE).read_text(encoding="utf-8"))))
     found = parquet.from_files(folder, files, options.label_column) or lists.source(
         _joined(files), options.label_column, base
     )

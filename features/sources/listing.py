@@ -1,6 +1,7 @@
 """What every kind of source provides, and the naming rules that they share."""
 
 import logging
+import os
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
@@ -11,7 +12,8 @@ import polars as pl
 
 from workbench import hints, tables
 from workbench.errors import WorkbenchError, examples, unknown
-from workbench.tables import matching
+from workbench.features import reading
+from workbench.tables import matching, missing
 
 log = logging.getLogger("workbench")
 COLUMNS = pl.Schema(
@@ -70,7 +72,7 @@ class Source:
     options: ReadOptions = ReadOptions()
 
     def is_intact(self, files: pl.Series) -> bool:
-        return not self.cached or all(Path(file).exists() for file in files.unique())
+        return not self.cached or all(Path(reading.system_path(file)).exists() for file in files.unique())
 
 
 def entries(rows: pl.DataFrame) -> pl.DataFrame:
@@ -110,6 +112,7 @@ def label_column(columns: Sequence[str], candidates: Sequence[str], chosen: str 
 
 def splits_of(names: pl.Series, file: Path) -> pl.Series:
     """A column of split names as our three."""
+    names = missing.as_null(names)
     given = names.drop_nulls().unique().sort()
     known = matching.names(given, SPLIT_NAMES)
     for stranger in given.filter(~given.is_in(list(known))):
@@ -130,10 +133,10 @@ def one_spelling(labels: pl.Series) -> pl.Series:
     return labels.replace(changes)
 
 
-def file_stamp(path: Path) -> str:
+def file_stamp(path: Path | str) -> str:
     """Changes when a file does. The status time catches an edit that keeps the size and the modification time."""
     try:
-        status = path.stat()
-    except OSError:
+        status = os.stat(reading.system_path(str(path)))  # noqa: PTH116
+    except (OSError, ValueError):
         return "missing"
     return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"

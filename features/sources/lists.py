@@ -8,10 +8,11 @@ import polars as pl
 
 from workbench import digests, hints, tables
 from workbench.errors import WorkbenchError, examples
-from workbench.features.sources import folders
+from workbench.features import reading
+from workbench.features.sources import labels, walking
 from workbench.features.sources import listing as shared
 from workbench.features.sources.listing import Listing, Source, canonical, entries, file_stamp, in_natural_order
-from workbench.tables import matching
+from workbench.tables import matching, missing
 
 log = logging.getLogger("workbench")
 PATH_COLUMNS = (*tables.PATH_COLUMNS, "image_id", "id")
@@ -23,7 +24,7 @@ def source(given: Path | pl.DataFrame, label_column: str | None, base: Path) -> 
     table = tables.read(given, (*KNOWN_COLUMNS, *tables.LABEL_COLUMNS))
     path, rows = table.path, _rows(table, label_column, base)
     stamp = digests.of_values(str(path), digests.of_rows(rows))
-    return Source(str(path), canonical(path.stem), stamp, lambda: _listing(path, rows, base))
+    return Source(reading.path_text(path), canonical(path.stem), stamp, lambda: _listing(path, rows, base))
 
 
 def _rows(table: tables.Table, chosen: str | None, base: Path) -> pl.DataFrame:
@@ -45,24 +46,12 @@ def _rows(table: tables.Table, chosen: str | None, base: Path) -> pl.DataFrame:
         {
             "image_id": [matching.plain_path(text).removeprefix(inside) for text in written],
             "split": shared.splits_of(table.texts(matching.heading(names, shared.SPLIT_COLUMNS)), path),
-            "label": _labels(table, of_labels),
-            "group": table.texts(matching.heading(names, shared.GROUP_COLUMNS)).str.normalize("NFC"),
+            "label": labels.from_texts(table.texts(of_labels), path),
+            "group": missing.as_null(table.texts(matching.heading(names, shared.GROUP_COLUMNS))).str.normalize("NFC"),
             "file": pl.Series([files.get(text) for text in written], dtype=pl.String),
             "file_stamp": [file_stamp(Path(files[text])) if text in files else "" for text in written],
         }
     )
-
-
-def _labels(table: tables.Table, column: str | None) -> pl.Series:
-    labels = table.texts(column).str.normalize("NFC").str.replace_all(r"[\s\x00]+", " ").str.strip_chars()
-    if labels.str.contains(r'^\[(".*"|[\d, ]+)\]$').any() or (column and table.columns[column].dtype.is_nested()):
-        raise WorkbenchError(f"{table.path} has a list of labels for an image. The workbench takes one label.")
-    blank = {"", *folders.UNLABELLED}
-    labels = labels.replace(
-        {label: None if label.casefold() in blank else matching.unescaped(label) for label in set(labels.drop_nulls())}
-    )
-    # How pandas writes integers with gaps, perhaps with rows typed in later.
-    return labels.str.strip_suffix(".0") if labels.str.contains(r"^-?\d+(\.0)?$").all() else labels
 
 
 def _files(root: Path, written: list[str]) -> dict[str, str]:
@@ -71,14 +60,14 @@ def _files(root: Path, written: list[str]) -> dict[str, str]:
     for text in set(written):
         for spelling in (text, matching.plain_path(text)):
             # Unlike pathlib's, these never raise, whatever a cell holds.
-            if os.path.isfile(place := root / os.path.expanduser(spelling)):  # noqa: PTH111, PTH113
-                found[text] = str(place)
+            if os.path.isfile(place := root / os.path.expanduser(reading.system_path(spelling))):  # noqa: PTH111, PTH113
+                found[text] = reading.path_text(place)
                 break
     lost = set(written) - found.keys()
     if not lost or (found and all(text.startswith(("/", "~")) for text in lost)):
         return found
     below = [
-        file for file in folders.walk(root) if folders.is_image(file) and file == file.encode(errors="replace").decode()
+        file for file in walking.walk(root) if walking.is_image(file) and file == file.encode(errors="replace").decode()
     ]
     # Another letter case or Unicode form, or a list that was made where the folder had another place.
     matched = matching.paths(written, below)
@@ -89,14 +78,14 @@ def _files(root: Path, written: list[str]) -> dict[str, str]:
             for name in {stem, stem.rpartition("/")[2], file.rpartition("/")[2]}:
                 owners[name] = None if name in owners else file
         matched = {text: owner for text, name in matching.paths(lost, owners).items() if (owner := owners[name])}
-    return {text: f"{root}/{file}" for text, file in matched.items()} | found
+    return {text: f"{reading.path_text(root)}/{file}" for text, file in matched.items()} | found
 
 
 def _listing(path: Path, rows: pl.DataFrame, base: Path) -> Listing:
-    missing = rows.filter(pl.col("file").is_null())["image_id"].unique(maintain_order=True).to_list()
+    lost = rows.filter(pl.col("file").is_null())["image_id"].unique(maintain_order=True).to_list()
     if not rows["file"].count():
         raise WorkbenchError(
-            f"None of the images in {path} is there: {examples(missing)}. Give paths that start at {base}."
+            f"None of the images in {path} is there: {examples(lost)}. Give paths that start at {base}."
         )
     rows = rows.drop_nulls("file")
     rows = rows.with_columns(shared.one_spelling(rows["label"]))
@@ -106,5 +95,5 @@ def _listing(path: Path, rows: pl.DataFrame, base: Path) -> Listing:
             f"{path} lists these images more than once, with another label, split or group: {examples(twice)}. "
             "Keep one row for each."
         )
-    skipped = [(image_id, "no such file, or several that could be meant") for image_id in missing]
+    skipped = [(image_id, "no such file, or several that could be meant") for image_id in lost]
     return Listing(entries(rows).sort("image_id"), in_natural_order(rows["label"].drop_nulls().unique()), skipped)

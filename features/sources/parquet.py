@@ -11,6 +11,7 @@ import polars as pl
 from workbench import digests, hints
 from workbench.errors import WorkbenchError, examples
 from workbench.features import reading
+from workbench.features.sources import labels
 from workbench.features.sources import listing as shared
 from workbench.features.sources.listing import (
     SPLIT_NAMES,
@@ -21,7 +22,7 @@ from workbench.features.sources.listing import (
     file_stamp,
     in_natural_order,
 )
-from workbench.tables import IMAGE_COLUMNS, formats, matching
+from workbench.tables import IMAGE_COLUMNS, formats, matching, missing, spreadsheets
 
 log = logging.getLogger("workbench")
 NOT_LABELS = (
@@ -51,7 +52,7 @@ def from_files(origin: Path, files: list[Path], label_column: str | None) -> Sou
         raise WorkbenchError(f"{origin} holds several data sets: {examples(sorted(configurations))}. Name one folder.")
     stamp = digests.of_values([(str(file), file_stamp(file)) for file in parquets])
     name = canonical(origin.stem if origin.is_file() else origin.name)
-    return Source(str(origin), name, stamp, lambda: listing(by_split, label_column))
+    return Source(reading.path_text(origin), name, stamp, lambda: listing(by_split, label_column))
 
 
 def listing(by_split: dict[str, list[Path]], label_column: str | None) -> Listing:
@@ -59,7 +60,7 @@ def listing(by_split: dict[str, list[Path]], label_column: str | None) -> Listin
     parts, classes, notes = [], list[str](), list[str]()
     supplied = {SPLIT_NAMES.get(name.casefold()) for name in by_split}
     for name, files in by_split.items():
-        split = SPLIT_NAMES.get(name.casefold()) or SPLIT_NAMES.get((_split_word(name) or "").casefold())
+        split = _split(name)
         if name.casefold() not in SPLIT_NAMES and split != "train" and split in supplied - {None}:
             notes.append(f"Left out the split {name!r}, since there is a {split} split already.")
             continue
@@ -69,11 +70,24 @@ def listing(by_split: dict[str, list[Path]], label_column: str | None) -> Listin
         if name.casefold() not in SPLIT_NAMES and len(by_split) > 1 and rows["label"].count():
             notes.append(f"The images of the split {name!r} join {split or 'train'}.")
         image_id = pl.lit(f"{name}/") + pl.int_range(pl.len()).cast(pl.String)
-        parts.append(rows.with_columns(pl.col("split").fill_null(pl.lit(split, pl.String)), image_id=image_id))
+        parts.append(rows.with_columns(image_id=image_id, of_file=pl.lit(split, pl.String)))
+    found = pl.concat(parts)
+    if not classes:
+        found = found.with_columns(labels.from_texts(found["label"], Path(found["file"][0] if len(found) else "")))
+    splits = {value: _split(value) for value in missing.as_null(found["split"]).drop_nulls().unique().sort()}
+    if strangers := [value for value, split in splits.items() if split is None]:
+        notes.append(f"The column 'split' holds {examples(strangers)}, so those images keep the split of their file.")
+        splits = splits if len(parts) == 1 else {}  # beside split files, the column is about something else
+    in_column = pl.col("split").replace_strict(splits, default=None, return_dtype=pl.String)
+    found = found.with_columns(missing.as_null(found["group"]), split=in_column.fill_null(pl.col("of_file")))
     for note in dict.fromkeys(notes):
         log.info(note)
-    found = pl.concat(parts)
-    return Listing(found, list(dict.fromkeys(classes + in_natural_order(found["label"].drop_nulls().unique()))))
+    classes += in_natural_order(found["label"].drop_nulls().unique())
+    return Listing(entries(found), list(dict.fromkeys(classes)))
+
+
+def _split(name: str) -> str | None:
+    return SPLIT_NAMES.get((_split_word(name) or "").casefold())
 
 
 def _split_word(name: str) -> str | None:
@@ -90,10 +104,8 @@ def _place(path: Path) -> tuple[str, str]:
 
 
 def _open(file: Path) -> Any:
-    import pyarrow.parquet as pq
-
     try:
-        return pq.ParquetFile(file)
+        return reading.parquet_file(str(file))
     except (OSError, ValueError) as error:
         raise WorkbenchError(f"{file} is not a readable Parquet file: {error}") from error
 
@@ -121,20 +133,15 @@ def _rows(file: Path, chosen: str | None, notes: list[str]) -> tuple[pl.DataFram
     names = [canonical(name) for name in named.get(label, [])]
     if label:
         rows = rows.with_columns(_label_names(rows["label"], names, file))
-    rows = entries(rows.with_columns(file=pl.lit(str(file)), file_stamp=pl.lit(file_stamp(file))))
-    return rows.with_columns(shared.splits_of(rows["split"], file), pl.col("group").replace("", None)), names
+    return entries(rows.with_columns(file=pl.lit(reading.path_text(file)), file_stamp=pl.lit(file_stamp(file)))), names
 
 
-def _label_names(labels: pl.Series, names: list[str], file: Path) -> pl.Series:
-    if labels.dtype.is_nested():
+def _label_names(cells: pl.Series, names: list[str], file: Path) -> pl.Series:
+    if cells.dtype.is_nested():
         raise WorkbenchError(f"{file} has several labels per image. The workbench takes one.")
-    if labels.dtype.is_float() and (labels.fill_nan(None) % 1 == 0).all():  # how pandas stores integers with gaps
-        labels = labels.fill_nan(None).cast(pl.Int64)
-    if labels.dtype.is_integer():
-        labels = labels.cast(pl.Int64)
-        labels = labels.set((labels == -1).fill_null(False), None)  # the hub's mark for no label
-        if names:
-            if not labels.drop_nulls().is_between(0, len(names) - 1).all():
-                raise WorkbenchError(f"{file} has label numbers outside its {len(names)} class names.")
-            return pl.Series("label", names).gather(labels)
-    return labels.cast(pl.String).str.normalize("NFC").replace("", None)
+    if not names or not cells.dtype.is_integer():
+        return spreadsheets.as_text(cells)
+    numbers = cells.cast(pl.Int64).replace(-1, None)  # a ClassLabel's mark for no label
+    if not numbers.drop_nulls().is_between(0, len(names) - 1).all():
+        raise WorkbenchError(f"{file} has label numbers outside its {len(names)} class names.")
+    return pl.Series("label", names).gather(numbers)

@@ -7,8 +7,8 @@ import polars as pl
 
 from workbench import progress
 from workbench.errors import WorkbenchError
-from workbench.features import inventory, sources
-from workbench.features.sources import Listing, folders
+from workbench.features import inventory, reading, sources
+from workbench.features.sources import Listing, walking
 from workbench.features.sources.listing import canonical, entries
 
 NOT_UTF8 = "the name is not valid UTF-8: rename the file"
@@ -33,14 +33,14 @@ def _entries(path: Path) -> pl.DataFrame:
         raise WorkbenchError(f"There is no file or folder at {path}.")
     files = [path]
     if path.is_dir():
-        below = folders.walk(path)
-        files = [path / file for file in below if folders.is_image(file)]
+        below = walking.walk(path)
+        files = [path / file for file in below if walking.is_image(file)]
         if not files and any(file.endswith(".parquet") for file in below):
             rows = sources.locate(str(path)).listing().entries
-            return entries(rows.with_columns(image_id=f"{path}/" + pl.col("image_id")))
+            return entries(rows.with_columns(image_id=canonical(f"{path}/") + pl.col("image_id")))
         if not files:
             raise WorkbenchError(f"There are no images in {path}.")
-    names = (str(file.absolute()) for file in files)
+    names = (reading.path_text(file.absolute()) for file in files)
     stored = pl.Series(
         [name if name == name.encode(errors="replace").decode() else None for name in names], dtype=pl.String
     )

@@ -12,16 +12,16 @@ from typing import Any
 
 import polars as pl
 
+from workbench import limits
 from workbench.errors import WorkbenchError
-from workbench.tables import spreadsheets
+from workbench.tables import spreadsheets, workbooks
 
 log = logging.getLogger("workbench")
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 JSON = (".json", ".jsonl", ".ndjson")
 PARQUET = ".parquet"
 SUFFIXES = (".csv", ".tsv", ".txt", *WORKBOOKS, *JSON, PARQUET)
-# What spreadsheets save. With all encodings to choose from, a short UTF-8 file can be taken for another.
-ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
+ENCODINGS = ["utf-8", "windows-1252"]  # of a file without a byte-order mark, in the order that they are tried
 SEPARATORS = ",;\t|"
 
 Row = tuple[int, list[str]]  # its number from 1, and its cells
@@ -30,47 +30,74 @@ Grid = Callable[[], Iterator[Row]]
 
 def read_bytes(path: Path) -> bytes:
     try:
+        require_size(path, path.expanduser().stat().st_size)
         return path.expanduser().read_bytes()
     except OSError as error:
         raise WorkbenchError(f"Can't read {path}: {error.strerror}.") from error
 
 
+def require_size(path: Path, size: int) -> None:
+    if path.suffix.lower() != PARQUET:
+        limits.check(size, limits.TABLE_BYTES, f"bytes in {path}", "Leave out columns or rows, or save it as Parquet.")
+
+
+def require_shape(path: Path, rows: int, columns: int) -> None:
+    limits.check(columns, limits.TABLE_COLUMNS, f"columns in {path}", "Give each image a row of its own.")
+    limits.check(rows * columns, limits.TABLE_CELLS, f"cells in {path}", "Leave out columns or rows.")
+
+
 def read_text(path: Path) -> str:
-    import charset_normalizer
+    return _decoded(path, read_bytes(path))
 
-    best = charset_normalizer.from_bytes(read_bytes(path), cp_isolation=ENCODINGS).best()
-    if best is None:
+
+def _decoded(path: Path, data: bytes) -> str:
+    from bs4.dammit import UnicodeDammit
+
+    if not data:
+        return ""
+    text = UnicodeDammit(data, user_encodings=ENCODINGS)
+    accepted = text.original_encoding in (text.detector.sniffed_encoding, *ENCODINGS)
+    if not accepted or text.contains_replacement_characters or text.unicode_markup is None:
         raise WorkbenchError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
-    if not best.encoding.startswith(("utf", "ascii")):
-        log.warning(f"{path} is not Unicode, and was read as {best.encoding}. If names look wrong, save it as UTF-8.")
-    return str(best)
+    if text.original_encoding == "windows-1252":
+        log.warning(f"{path} is not Unicode, and was read as Windows-1252. If names look wrong, save it as UTF-8.")
+    return text.unicode_markup
 
 
-def read_parquet(path: Path) -> pl.DataFrame:
+def read_parquet(path: Path, data: bytes) -> pl.DataFrame:
     """The fields of a struct become columns called `struct.field`."""
     try:
-        rows = pl.read_parquet(read_bytes(path))
+        scan = pl.scan_parquet(data)
+        require_shape(path, scan.select(pl.len()).collect().item(), len(scan.collect_schema()))
+        rows = scan.collect()
     except (pl.exceptions.PolarsError, OSError) as error:
         raise WorkbenchError(f"{path} is not a readable Parquet file: {error}") from error
     return rows.unnest([name for name, kind in rows.schema.items() if kind == pl.Struct], separator=".")
 
 
-def readings(path: Path) -> dict[str, Grid]:
+def readings(path: Path, data: bytes) -> dict[str, Grid]:
     """Each way to see the file as a table: one per sheet of a workbook, and one per separator of a text file."""
     suffix = path.suffix.lower()
     if suffix in WORKBOOKS:
-        return {name: partial(_numbered, rows) for name, rows in _sheets(path).items()}
+        return {name: partial(_numbered, rows) for name, rows in workbooks.sheets(path, data).items()}
     if suffix in JSON:
-        return {"": partial(_numbered, _records(path), 0)}
+        return {"": partial(_numbered, _records(path, _decoded(path, data)), 0)}
     if suffix == PARQUET:
-        frame = read_parquet(path)
+        frame = read_parquet(path, data)
         return {"": partial(_numbered, [frame.columns, *zip(*map(spreadsheets.as_text, frame), strict=True)], 0)}
-    lines = [line.rstrip(" \n") + "\n" for line in io.StringIO(read_text(path), newline=None)]
-    return {separator: partial(_delimited, path, lines, separator) for separator in SEPARATORS}
+    utf8 = _decoded(path, data).encode()
+    return {separator: partial(_delimited, path, utf8, separator) for separator in SEPARATORS}
 
 
-def _delimited(path: Path, lines: list[str], separator: str) -> Iterator[Row]:
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+def _lines(path: Path, utf8: bytes) -> Iterator[str]:
+    for line in io.TextIOWrapper(io.BytesIO(utf8), "utf-8"):
+        if len(line) > limits.TABLE_COLUMNS:
+            require_shape(path, 1, max(map(line.count, SEPARATORS)) + 1)
+        yield line.rstrip(" \n") + "\n"
+
+
+def _delimited(path: Path, utf8: bytes, separator: str) -> Iterator[Row]:
+    reader = csv.reader(_lines(path, utf8), delimiter=separator, skipinitialspace=True, strict=True)
     start = 1
     try:
         for row in reader:
@@ -83,7 +110,7 @@ def _delimited(path: Path, lines: list[str], separator: str) -> Iterator[Row]:
 
 def _numbered(rows: list[Any], first: int = 1) -> Iterator[Row]:
     for number, row in enumerate(rows, first):
-        if any(cells := [_text(cell) for cell in row]):
+        if row.count("") < len(row) and any(cells := [_text(cell) for cell in row]):
             yield number, cells
 
 
@@ -96,27 +123,9 @@ def _text(cell: object) -> str:
     return "" if cell is None else str(cell).strip().encode(errors="backslashreplace").decode()
 
 
-def _sheets(path: Path) -> dict[str, list[Any]]:
-    import python_calamine as calamine
-
-    sheets: dict[str, list[Any]] = {}
-    try:
-        book = calamine.load_workbook(io.BytesIO(read_bytes(path)))
-        for about in book.sheets_metadata:
-            if about.typ == calamine.SheetTypeEnum.WorkSheet and about.visible == calamine.SheetVisibleEnum.Visible:
-                sheet = book.get_sheet_by_name(about.name, load_merged_cells=path.suffix.lower() != ".ods")
-                rows = sheets[about.name] = sheet.to_python(skip_empty_area=False)
-                for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():  # one label beside several images
-                    for row in rows[top + 1 : bottom + 1]:
-                        row[left : left + 1] = rows[top][left : left + 1]
-    except calamine.CalamineError as error:
-        raise WorkbenchError(f"{path} is not a readable workbook ({error}). Save it again, or as CSV.") from error
-    return sheets
-
-
-def _records(path: Path) -> list[Any]:
+def _records(path: Path, text: str) -> list[Any]:
     """The header and the rows of JSON: objects in an array or one after another, or one object of columns."""
-    text, decoder, token = read_text(path), json.JSONDecoder(), re.compile(r"\S")
+    decoder, token = json.JSONDecoder(), re.compile(r"\S")
     records: list[Any] = []
     end = 0
     try:
@@ -126,15 +135,18 @@ def _records(path: Path) -> list[Any]:
     except (ValueError, RecursionError) as error:
         raise WorkbenchError(f"{path} is not valid JSON: {error}.") from error
     if records and all(isinstance(record, list) for record in records):
+        require_shape(path, len(records), max(map(len, records)))
         return records
     if not all(isinstance(record, dict) for record in records):
         raise WorkbenchError(f"{path} is not a table. It should hold one JSON object per row.")
     if len(records) == 1 and all(isinstance(column, list) for column in records[0].values()):
         if len(set(map(len, records[0].values()))) > 1:
             raise WorkbenchError(f"The columns in {path} differ in length.")
+        require_shape(path, 1, len(records[0]))
         return [list(records[0]), *zip(*records[0].values(), strict=True)]
     flat = [dict(_fields(record)) for record in records]
     header = list(dict.fromkeys(name for record in flat for name in record))
+    require_shape(path, len(flat), len(header))
     return [header, *([record.get(name) for name in header] for record in flat)]
 
 

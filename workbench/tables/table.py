@@ -72,7 +72,7 @@ def read(source: Any, expected: Sequence[str], or_else: Sequence[str] = ()) -> T
         return Table(Path("the frame"), frame, range(len(frame)))
     path = Path(source)
     if path.suffix.lower() == formats.PARQUET:
-        frame = formats.read_parquet(path)
+        frame = formats.read_parquet(path, formats.read_bytes(path))
         return Table(path, frame, range(1, len(frame) + 1))
     keys, other_keys = (set(map(matching.heading_key, names)) for names in (expected, or_else))
 
@@ -90,6 +90,7 @@ def read(source: Any, expected: Sequence[str], or_else: Sequence[str] = ()) -> T
     batches, numbers = [], list[int]()
     while batch := list(islice(rows, CELLS_PER_BATCH // len(names) + 1)):
         batch = [row for row in batch if row[1] != header]  # files that were joined repeat their header
+        formats.require_shape(path, len(numbers) + len(batch), len(names))
         require_width(path, batch, len(names))
         columns = islice(zip_longest(names, *(cells for _, cells in batch), fillvalue=""), len(names))
         batches.append(pl.DataFrame([pl.Series(name, cells, pl.String) for name, *cells in columns]))
@@ -101,7 +102,7 @@ def read(source: Any, expected: Sequence[str], or_else: Sequence[str] = ()) -> T
 
 def find_header(path: Path, hits: Callable[[list[str]], int], wanted: str) -> tuple[Iterator[Row], int]:
     """The rows of the reading that has the row with the most expected cells, and the position of that row."""
-    readings = formats.readings(path)
+    readings = formats.readings(path, formats.read_bytes(path))
     best: dict[str, tuple[int, int, int]] = {}
     for name, grid in readings.items():
         with suppress(WorkbenchError):  # under the wrong separator, quotation marks are out of place

@@ -8,19 +8,7 @@ import pytest
 
 from workbench import WorkbenchError
 from workbench.features import inventory, sources
-
-
-@pytest.fixture
-def tree(tmp_path):
-    """Make empty files: a listing never opens them."""
-
-    def make(*files):
-        for file in files:
-            (tmp_path / "source" / file).parent.mkdir(parents=True, exist_ok=True)
-            (tmp_path / "source" / file).touch()
-        return tmp_path / "source"
-
-    return make
+from workbench.features.sources import frames
 
 
 def listed(path, label_column=None):
@@ -168,7 +156,7 @@ def test_a_missing_image_is_not_replaced_by_a_namesake(tree):
         ("path,label\n2.jpg,cat\n", "None of the images"),
         ("path,label\n,cat\n", "no path: 2"),
         ("picture,label\n1.jpg,cat\n", "column called 'path'"),
-        ("path,genus,species\n1.jpg,a,b\n", "--label-column"),
+        ("path,genus,species\n1.jpg,a,b\n", "label_column"),
     ],
 )
 def test_an_unclear_list_is_refused(tree, text, cause):
@@ -205,6 +193,39 @@ def test_one_parquet_file_with_a_split_column_and_a_choice_of_labels(tmp_path):
         listed(file)
     assert list(listed(file, "species").values()) == [("train", "x"), ("test", "y")]
     assert list(listed(file, "none").values()) == [("train", None), ("test", None)]
+
+
+@pytest.mark.parametrize(
+    ("cells", "labels"),
+    [
+        ([0.0, 1.0, float("nan")], ["0", "1", None]),
+        ([0.5, float("nan"), None], ["0.5", None, None]),
+        ([-1, 1, None], ["-1", "1", None]),
+        (["0", "NA", "None"], ["0", None, None]),
+        (["True", "null", "#N/A"], ["True", None, None]),
+        (["EU", "NA", "None"], ["EU", "NA", "None"]),
+        (["cat", "nan", "<NA>"], ["cat", None, None]),
+    ],
+)
+def test_a_missing_label_is_no_class_in_any_kind_of_table(tree, cells, labels):
+    root = tree("0.jpg", "1.jpg", "2.jpg")
+    rows = pl.DataFrame({"path": ["0.jpg", "1.jpg", "2.jpg"], "label": cells})
+    rows.write_csv(root / "list.csv")
+    rows.write_parquet(root / "list.parquet")
+    (root / "list.json").write_text(json.dumps(rows.to_dicts()))
+    parquet(root / "images.parquet", label=cells)
+    for name in ("list.csv", "list.parquet", "list.json", "images.parquet"):
+        assert [label for _, label in listed(root / name).values()] == labels, name
+    saved = frames.save(rows.with_columns(path=f"{root}/" + pl.col("path")).to_pandas(), root / "saved")
+    assert frames.source(saved, sources.ReadOptions()).listing().entries["label"].to_list() == labels
+
+
+def test_a_split_column_with_other_values_is_read(tmp_path):
+    parquet(file := tmp_path / "all.parquet", label=list("abc"), split=["train", "test_seen", "query"])
+    assert [split for split, _ in listed(file).values()] == ["train", "test", "train"]
+    parquet(tmp_path / "set/train.parquet", label=list("ab"), split=["A", "test"])
+    parquet(tmp_path / "set/test.parquet", label=list("ab"), split=["B", "train"])
+    assert [split for split, _ in listed(tmp_path / "set").values()] == ["test", "test", "train", "train"]
 
 
 def test_a_limit_is_stratified_and_a_smaller_one_lies_inside_a_larger(tree):

@@ -91,9 +91,12 @@ def test_a_merged_cell_labels_all_its_rows_and_whole_numbers_have_no_point(tmp_p
     assert tables.read(tmp_path / "t.xlsx", ["id"]).columns.rows() == [("1", "cat"), ("2", "cat")]
 
 
-def test_short_utf8_is_never_taken_for_another_encoding(file):
-    text = "cat,Rela \U0001f469\u200d\U0001f52c ✅\n"
-    assert tables.read_text(file(text)) == text
+@pytest.mark.parametrize(
+    "text", ["cat,Rela \U0001f469\u200d\U0001f52c ✅\n", "path,label\n1.jpg,α\n2.jpg,β\n", "é", ""]
+)
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32"])
+def test_short_unicode_is_never_taken_for_another_encoding(file, text, encoding):
+    assert tables.read_text(file(text.encode(encoding) if text else b"")) == text
 
 
 @pytest.mark.parametrize(
