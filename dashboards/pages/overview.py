@@ -3,11 +3,11 @@
 import polars as pl
 import streamlit as st
 
-from workbench.analysis.comparison import ComparisonReport
+from workbench.analysis.comparison import ComparisonReport, direction, evidence
 from workbench.dashboards import figures, record, selection, text
 from workbench.display.charts import overview as charts
 from workbench.errors import WorkbenchError
-from workbench.wording import STALE, count, percent, points, quoted
+from workbench.wording import STALE, count, percent, quoted
 
 FILTERS = ("model", "encoder", "imbalance", "remedy")
 DRAWN, LISTED = 12, 1_000  # runs
@@ -58,8 +58,10 @@ def _finding(dataset: str, listed: pl.DataFrame) -> None:
             lead = None
         if lead is None:
             details.append(f"The next run, {name(second)}, was scored on other images.")
-        elif lead["balanced_difference_low"] > 0:
-            details.append(f"Its lead over {name(second)} is clear: {points(lead['balanced_difference'])}.")
+        elif direction(lead) > 0:
+            details.append(f"Its lead over {name(second)} is clear: {evidence(lead)}.")
+        elif direction(lead) < 0:
+            details.append(f"It is clearly behind {name(second)}, which is stale: {evidence(lead)}.")
         else:
             details.append(f"These {lead['n']:,} test images can't tell it from {name(second)}.")
         validated = listed.filter(stale=False).drop_nulls("validation_balanced_accuracy")

@@ -22,20 +22,28 @@ class ComparisonReport(Queries):
         return self.row("scores")
 
 
+def direction(comparison: Mapping[str, Any]) -> int:
+    """1 if a row of `compare(a, b)` shows that b has the higher balanced accuracy, -1 if a has, and 0 if it can't."""
+    return int(comparison["balanced_difference_low"] > 0) - int(comparison["balanced_difference_high"] < 0)
+
+
+def evidence(comparison: Mapping[str, Any]) -> str:
+    """The difference in balanced accuracy, with its own interval and p-value."""
+    gain, low, high = (100 * comparison[f"balanced_difference{end}"] for end in ("", "_low", "_high"))
+    p_value = comparison["balanced_p_value"]
+    shown = min(p_value, 0.049) if direction(comparison) else p_value  # 0.0496 mustn't read as 0.050
+    p = "p < 0.001" if shown < 0.001 else f"p = {shown:.3f}"
+    return f"{gain:+.2f} points (95 % interval {low:+.2f} to {high:+.2f}, {p})"
+
+
 def verdict(a: str, b: str, comparison: Mapping[str, Any]) -> Finding:
     """What a row of `compare(a, b)` shows. It rests on the balanced difference, which rare classes can move."""
-    gain, low, high = (100 * comparison[f"balanced_difference{end}"] for end in ("", "_low", "_high"))
-    if low > 0:
-        finding = f"{b} is better than {a}"
-    elif high < 0:
-        finding = f"{b} is worse than {a}"
-    else:
-        finding = f"These images can't tell {b} from {a}"
-    p_value = comparison["p_value"]
+    findings = {1: f"{b} is better than {a}", -1: f"{b} is worse than {a}", 0: f"These images can't tell {b} from {a}"}
+    counts = f"It fixes {comparison['fixed']:,} and breaks {comparison['broken']:,} of {comparison['n']:,} images"
+    if direction(comparison) and direction(comparison) * comparison["difference"] <= 0:
+        counts += ", but in balanced accuracy an image of a rare class counts for more"
     return Finding(
-        f"{finding}: balanced accuracy differs by {gain:+.2f} points (95 % interval {low:+.2f} to {high:+.2f})",
-        f"It fixes {comparison['fixed']:,} and breaks {comparison['broken']:,} of {comparison['n']:,} images "
-        f"(exact McNemar p {'< 0.001' if p_value < 0.001 else f'= {p_value:.3f}'}). "
-        "The interval covers the draw of test images and leaves out training randomness: "
+        f"{findings[direction(comparison)]}: balanced accuracy differs by {evidence(comparison)}",
+        f"{counts}. The interval covers the draw of test images and leaves out training randomness: "
         "repeat both with other seeds to see that.",
     )

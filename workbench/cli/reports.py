@@ -58,7 +58,12 @@ def compare(ws: Workspace, found: Comparison, *, form: FormatOption = "table") -
         output.show(row.with_columns(verdict=pl.lit(found.verdict)), form)
         return
     output.say(found.verdict)
-    output.show(row.select("n", "fixed", "broken", "p_value", pl.col("^difference.*$")), title="Accuracy, B minus A")
+    columns = ("difference", "difference_low", "difference_high", "p_value")
+    measures = [
+        {"measure": measure} | {column: found.scores[prefix + column] for column in columns}
+        for measure, prefix in (("balanced accuracy", "balanced_"), ("accuracy", ""))
+    ]
+    output.show(pl.DataFrame(measures), title="B minus A")
     output.show(found.classes.head(CLASSES_SHOWN), title="Classes, by the size of their change")
 
 

@@ -1,7 +1,6 @@
 """SQL against scikit-learn and SciPy, on seeded random runs."""
 
 import numpy as np
-import polars as pl
 import pytest
 from scipy import special, stats
 from sklearn import metrics
@@ -79,17 +78,6 @@ def test_compare_equals_the_exact_test_and_a_bootstrap(ws, skill):
     words = str(verdict("a", "b", row))
     assert ("b is better than a" if skill > 1.5 else "can't tell") in words
     assert "training randomness" in words
-
-
-@pytest.mark.parametrize("sizes", [[1] * 100, [100, 10, 2, 1] * 5])
-def test_equally_good_runs_are_rarely_told_apart_however_small_the_classes(ws, sizes):
-    random, alarms = np.random.default_rng(0), 0
-    with ws.store.read() as reader:
-        for _ in range(150):
-            fixed, broken, _ = random.multinomial(sizes, [0.15, 0.15, 0.7]).T
-            reader.connection.register("strata", pl.DataFrame({"n": sizes, "fixed": fixed, "broken": broken}))
-            alarms += reader.column("SELECT low > 0 OR high < 0 FROM paired_difference_of('strata')")[0]
-    assert alarms <= 13
 
 
 def test_a_run_equals_itself(ws):

@@ -38,21 +38,47 @@ CREATE MACRO class_changes_of(pair_relation) AS TABLE
     FROM query_table(pair_relation)
     GROUP BY label;
 
--- The mean gain over the rows of the named relation of (n, fixed, broken), with Bonett and Price's 95 % interval.
--- It adds one imagined image to either kind of disagreement, spread over the rows, so few images never look certain.
-CREATE MACRO paired_difference_of(strata_relation) AS TABLE
-    SELECT difference, greatest(-1, centre - reach) AS low, least(1, centre + reach) AS high
+-- The named relation of (n, fixed, broken) as one row, in which each of its rows counts equally. That weighs an image by
+-- 1 / n, and weighted images tell as much as fewer plain ones: Kish's effective number, of all images or of those that
+-- changed, whichever is less. Rows of equal size just add up.
+CREATE MACRO effective_changes_of(strata_relation) AS TABLE
+    SELECT size AS n, size * fixed_share AS fixed, size * broken_share AS broken
     FROM (
         SELECT
-            avg((fixed - broken) / n) AS difference,
-            avg(gain) AS centre,
-            -- A row of one image shows no spread of its own, so its gain takes nothing off the variance.
-            z95() * sqrt(sum(((fixed + broken + imagined) / size - (gain * (n - 1) / n) ** 2) / size)) / count(*) AS reach
-        FROM (
-            SELECT *, n + imagined AS size, (fixed - broken) / (n + imagined) AS gain
-            FROM (SELECT *, 2 / count(*) OVER () AS imagined FROM query_table(strata_relation))
-        )
+            avg(fixed / n) AS fixed_share,
+            avg(broken / n) AS broken_share,
+            count(*) / greatest(avg(1 / n), ratio(sum((fixed + broken) / n ** 2), sum((fixed + broken) / n))) AS size
+        FROM query_table(strata_relation)
     );
+
+-- The mean gain over the rows of the named relation of (n, fixed, broken), with the exact McNemar test and Bonett and
+-- Price's 95 % interval. The interval excludes 0 exactly when p_value is under 0.05.
+CREATE MACRO paired_difference_of(strata_relation) AS TABLE
+    WITH effective_changes AS (SELECT * FROM effective_changes_of(strata_relation)),
+    -- Twice the binomial tail, as a series that also holds for counts that aren't whole. Later terms are below rounding.
+    mcnemar AS (
+        SELECT least(1, sum(exp(lgamma(i + less + 1) - lgamma(i + 1) - lgamma(less + 1) - (i + less) * ln(2)))) AS p_value
+        FROM (
+            SELECT
+                least(fixed, broken) AS less,
+                greatest(fixed, broken) + unnest(range(60 + (15 * sqrt(fixed + broken))::BIGINT)) AS i
+            FROM effective_changes
+        )
+    ),
+    -- One imagined image of either kind keeps few images from looking certain.
+    bonett_price AS (
+        SELECT
+            (fixed - broken) / (n + 2) AS centre,
+            z95() * sqrt(fixed + broken + 2 - (fixed - broken) ** 2 / (n + 2)) / (n + 2) AS reach
+        FROM effective_changes
+    )
+    -- That interval is a little bolder than the exact test. Where the test can't rule 0 out, it takes 0 in.
+    SELECT
+        (SELECT avg((s.fixed - s.broken) / s.n) FROM query_table(strata_relation) AS s) AS difference,
+        greatest(-1, least(centre - reach, CASE WHEN p_value < 0.05 THEN 1 ELSE -0.5 / n END)) AS low,
+        least(1, greatest(centre + reach, CASE WHEN p_value < 0.05 THEN -1 ELSE 0.5 / n END)) AS high,
+        p_value
+    FROM effective_changes, mcnemar, bonett_price;
 
 -- Per class, the images that run b fixes and breaks against run a.
 CREATE MACRO compare_classes(a, b, split := 'test', shared := false) AS TABLE
@@ -60,31 +86,27 @@ CREATE MACRO compare_classes(a, b, split := 'test', shared := false) AS TABLE
     SELECT * FROM class_changes_of('compared_pairs')
     ORDER BY difference, class;
 
--- Paired comparison, b minus a: the exact McNemar test, and both differences with 95 % intervals.
+-- Paired comparison, b minus a: accuracy and balanced accuracy, each with its own p-value and 95 % interval.
 CREATE MACRO compare(a, b, split := 'test', shared := false) AS TABLE
     WITH compared_classes AS MATERIALIZED (
         SELECT support AS n, fixed, broken FROM compare_classes(a, b, split := split, shared := shared)
     ),
     compared_total AS (
         SELECT sum(n)::BIGINT AS n, sum(fixed)::BIGINT AS fixed, sum(broken)::BIGINT AS broken FROM compared_classes
-    ),
-    mcnemar AS (
-        SELECT least(1, 2 * sum(exp(lgamma(m + 1) - lgamma(i + 1) - lgamma(m - i + 1) - m * ln(2)))) AS p_value
-        FROM (SELECT fixed + broken AS m, unnest(range(least(fixed, broken) + 1)) AS i FROM compared_total)
     )
     SELECT
         total.n,
         total.fixed,
         total.broken,
-        mcnemar.p_value,
+        plain.p_value,
         plain.difference,
         plain.low AS difference_low,
         plain.high AS difference_high,
         balanced.difference AS balanced_difference,
         balanced.low AS balanced_difference_low,
-        balanced.high AS balanced_difference_high
+        balanced.high AS balanced_difference_high,
+        balanced.p_value AS balanced_p_value
     FROM compared_total AS total,
-        mcnemar,
         paired_difference_of('compared_total') AS plain,
         paired_difference_of('compared_classes') AS balanced
     WHERE CASE WHEN total.n > 0 THEN true
