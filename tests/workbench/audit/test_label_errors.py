@@ -4,8 +4,9 @@ import torch
 
 from tests.synthetic import blobs
 from workbench.audit import label_errors
+from workbench.heads import linear
 from workbench.heads.matrix import Examples
-from workbench.sampling import validation
+from workbench.sampling import remedies, validation
 
 
 def judge(x, labels, classes, test=None):
@@ -30,10 +31,18 @@ def test_a_rare_class_is_not_blamed_for_being_rare():
     assert suspect[labels == 1].mean() < 0.3
 
 
-def test_no_image_is_judged_by_a_head_that_learned_its_label():
-    x, _ = blobs([100], np.zeros((1, 400)), 1, seed=0)  # so wide that any labels can be memorised
-    # A head that had learned them would doubt none. Chance is a half, and the second round leans toward the labels.
-    assert (judge(x, np.arange(100) % 2, 2).margins < 0).mean() > 0.2
+def test_no_image_is_judged_by_a_head_that_learned_its_label(monkeypatch):
+    """Each image has a dimension of its own, so a head says something of an image only if it trained on it."""
+    monkeypatch.setattr(linear, "GRID", (1000.0,))  # a head that memorises
+    margins = judge(np.eye(100, dtype=np.float32), np.arange(100) % 2, 2).margins
+    assert abs(margins).max() < 0.5
+    [memorised] = linear.fit(
+        Examples(np.eye(100, dtype=np.float32)[None], np.arange(100) % 2, np.full(100, -1), 2),
+        [remedies.named("none")],
+        1000,
+        torch.device("cpu"),
+    )
+    assert abs(np.diff(memorised.head.logits(np.eye(100, dtype=np.float32)))).min() > 4
 
 
 def test_test_labels_change_no_other_verdict():
