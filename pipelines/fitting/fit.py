@@ -12,7 +12,7 @@ from workbench import hints
 from workbench.analysis import diagnosis
 from workbench.arrays import Floats
 from workbench.errors import examples
-from workbench.heads.matrix import ClassVectors, Examples, Fitted, class_vectors
+from workbench.heads.matrix import NOT_CONVERGED, ClassVectors, Examples, Fitted, class_vectors, converged
 from workbench.pipelines.embedding.embed import Views, embed_selected, require_same_weights
 from workbench.pipelines.fitting import prompts as prompt_jobs
 from workbench.pipelines.fitting.head_requests import HeadRequest
@@ -72,11 +72,17 @@ def fit(
         store.require_writable()
         result = _zero_shot(store, request) if request.head == "zeroshot" else _train(store, request)
         [name] = runs.save(store, [result], naming)
+        note_unconverged([result])
     if not test_only:
         if request.head == "zeroshot":
             _validate_zero_shot(store, request, name)
         diagnosis.diagnose(store, name)
     return name
+
+
+def note_unconverged(results: list[runs.Result]) -> None:
+    if names := [result.plan.default_name for result in results if not converged(result.findings)]:
+        log.warning(f"{examples(names)}: {NOT_CONVERGED} A smaller {hints.option('C')} converges sooner.")
 
 
 def load_data(reader: Reader, request: HeadRequest, pool: Pool) -> HeadData:

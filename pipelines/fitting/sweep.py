@@ -14,7 +14,7 @@ from workbench.arrays import Integers
 from workbench.features.encoders import Encoder
 from workbench.pipelines.embedding.embed import Views, embed_selected, require_same_weights
 from workbench.pipelines.embedding.workers import HERE, Workers
-from workbench.pipelines.fitting.fit import HeadData, load_data
+from workbench.pipelines.fitting.fit import HeadData, load_data, note_unconverged
 from workbench.pipelines.fitting.head_requests import HeadRequest
 from workbench.sampling import remedies, validation
 from workbench.sampling.validation import Pool
@@ -117,6 +117,7 @@ def _run(store: Store, cell_groups: list[list[HeadRequest]], workers: Workers) -
     since = time.monotonic()
     with progress.bar(f"Sweeping {first.encoder.name}", sum(map(len, cell_groups)), "cells") as advance:
         for results in workers.map(fit_group, data, groups):
+            note_unconverged(results)
             batch += results
             logits = sum(s.logits.size for r in batch for s in (r.test, r.validation) if s and s.logits is not None)
             if time.monotonic() - since > BATCH_SECONDS or logits > BATCH_LOGITS:

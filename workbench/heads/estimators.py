@@ -1,7 +1,9 @@
 """The heads as scikit-learn classifiers."""
 
+import warnings
 from collections.abc import Callable
 from functools import partial
+from numbers import Integral
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -10,17 +12,30 @@ import xxhash
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import Tags, check_array, check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from workbench.arrays import Floats
+from workbench import limits
+from workbench.arrays import Floats, Integers
 from workbench.devices import wherever_it_fits
 from workbench.errors import WorkbenchError, examples
 from workbench.heads import gda, linear, prompt
-from workbench.heads.matrix import ClassVectors, Examples, Fitted, Head, class_vectors
+from workbench.heads.matrix import (
+    CLIP_SCALE,
+    NOT_CONVERGED,
+    ClassVectors,
+    Examples,
+    Fitted,
+    Head,
+    class_vectors,
+    converged,
+)
 from workbench.sampling import remedies, validation
 
 T = TypeVar("T")
+RandomState = int | np.random.RandomState | None
 _FLOATS = [np.float32, np.float64]
 
 
@@ -51,26 +66,31 @@ class _Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.classes_ = names if classes is None else np.asarray(classes)
         if len(names) < 2:
             raise WorkbenchError("The labels hold one class, and a classifier needs at least two.")
-        position = {name: i for i, name in enumerate(self.classes_.tolist())}
-        if strangers := [name for name in names.tolist() if name not in position]:
-            raise WorkbenchError(f"These labels are not in `classes`: {examples(strangers)}.")
-        labels = np.array([position[name] for name in names.tolist()])[labels]
+        labels = self._positions(names)[labels]
         folds = np.full(len(labels), validation.ALWAYS_TRAINS)
         if seed is not None:
             units = np.array([xxhash.xxh3_64_intdigest(row) for row in vectors], np.uint64)
             folds = validation.folds(labels, units, np.zeros(len(labels), bool), seed)
         return Examples(vectors[None], labels, folds, len(self.classes_))
 
-    def _class_vectors(self, given: ArrayLike | None) -> ClassVectors | None:
+    def _positions(self, names: NDArray[Any]) -> Integers:
+        position = {name: i for i, name in enumerate(self.classes_.tolist())}
+        if strangers := [name for name in names.tolist() if name not in position]:
+            raise WorkbenchError(f"These labels are not in `classes`: {examples(strangers)}.")
+        return np.array([position[name] for name in names.tolist()])
+
+    def _class_vectors(self, given: ArrayLike | None, scale: float) -> ClassVectors | None:
         if given is None:
             return None
-        vectors = np.asarray(given, np.float32)
+        if not 0 < scale < np.inf:
+            raise WorkbenchError(f"logit_scale must be a positive number, not {scale}.")
+        vectors = check_array(given, dtype=np.float32, ensure_2d=False, allow_nd=True, input_name="text_vectors")
         if vectors.ndim not in (2, 3) or vectors.shape[-2:] != (len(self.classes_), self.n_features_in_):
             raise WorkbenchError(
                 f"text_vectors has shape {vectors.shape}, not ({len(self.classes_)}, {self.n_features_in_}): "
                 "one row per class, with an optional first axis of templates."
             )
-        return class_vectors(vectors.reshape(-1, *vectors.shape[-2:]))
+        return class_vectors(vectors.reshape(-1, *vectors.shape[-2:]), scale)
 
     def _keep(self, fitted: Fitted) -> Self:
         weight, bias = fitted.head.weight, fitted.head.bias
@@ -84,12 +104,14 @@ class _Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 class LinearProbe(_Classifier):
     """L2 logistic regression. `C` is scikit-learn's, and None chooses it on held-out rows, giving `C_`."""
 
-    def __init__(self, C: float | None = None, remedy: str = remedies.DEFAULT, random_state: int = 0) -> None:
+    def __init__(self, C: float | None = None, remedy: str = remedies.DEFAULT, random_state: RandomState = 0) -> None:
         self.C, self.remedy, self.random_state = C, remedy, random_state
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        data = self._examples(X, y, self.random_state if self.C is None else None)
+        data = self._examples(X, y, _seed(self.random_state) if self.C is None else None)
         [fitted] = _on_device(linear.fit, data, [remedies.named(self.remedy)], self.C)
+        if not converged(fitted.findings):
+            warnings.warn(f"{NOT_CONVERGED} Lower C, or scale the columns of X.", ConvergenceWarning, stacklevel=2)
         self.C_ = fitted.findings["C"]
         return self._keep(fitted)
 
@@ -102,13 +124,15 @@ class GDA(_Classifier):
         text_vectors: ArrayLike | None = None,
         classes: ArrayLike | None = None,
         remedy: str = remedies.DEFAULT,
-        random_state: int = 0,
+        random_state: RandomState = 0,
+        logit_scale: float = CLIP_SCALE,
     ) -> None:
-        self.text_vectors, self.classes, self.remedy, self.random_state = text_vectors, classes, remedy, random_state
+        self.text_vectors, self.classes, self.remedy = text_vectors, classes, remedy
+        self.random_state, self.logit_scale = random_state, logit_scale
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        data = self._examples(X, y, self.random_state, self.classes)
-        text = self._class_vectors(self.text_vectors)
+        data = self._examples(X, y, _seed(self.random_state), self.classes)
+        text = self._class_vectors(self.text_vectors, self.logit_scale)
         return self._keep(_on_device(gda.fit, data, text, remedies.named(self.remedy)))
 
 
@@ -121,29 +145,54 @@ class PromptHead(_Classifier):
         classes: ArrayLike | None = None,
         remedy: str = remedies.DEFAULT,
         epochs: int = prompt.Hyperparameters.epochs,
-        random_state: int = 0,
+        random_state: RandomState = 0,
+        logit_scale: float = CLIP_SCALE,
     ) -> None:
         self.text_vectors, self.classes, self.remedy = text_vectors, classes, remedy
-        self.epochs, self.random_state = epochs, random_state
+        self.epochs, self.random_state, self.logit_scale = epochs, random_state, logit_scale
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.poor_score = True  # it has no bias, and its small steps are meant for a start from text
+        return tags
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         data = self._examples(X, y, None, self.classes)
-        text, settings = self._class_vectors(self.text_vectors), prompt.Hyperparameters(epochs=self.epochs)
-        return self._keep(_on_device(prompt.fit, data, text, remedies.named(self.remedy), settings, self.random_state))
+        limits.require_between("epochs", self.epochs, 1)
+        text, remedy = self._class_vectors(self.text_vectors, self.logit_scale), remedies.named(self.remedy)
+        settings = prompt.Hyperparameters(epochs=self.epochs)
+        return self._keep(_on_device(prompt.fit, data, text, remedy, settings, _seed(self.random_state)))
 
 
 class ZeroShot(_Classifier):
-    """The nearest of `text_vectors`, (classes, d) or (templates, classes, d). `fit` reads only the width of X."""
+    """The nearest of `text_vectors`, (classes, d) or (templates, classes, d). `fit` only checks X and y."""
 
-    def __init__(self, text_vectors: ArrayLike, classes: ArrayLike) -> None:
-        self.text_vectors, self.classes = text_vectors, classes
+    def __init__(self, text_vectors: ArrayLike, classes: ArrayLike, logit_scale: float = CLIP_SCALE) -> None:
+        self.text_vectors, self.classes, self.logit_scale = text_vectors, classes, logit_scale
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required, tags.classifier_tags.poor_score = False, True  # it learns nothing from labels
+        return tags
 
     def fit(self, X: ArrayLike, y: ArrayLike | None = None) -> Self:
-        validate_data(self, X, dtype=_FLOATS)
         self.classes_ = np.asarray(self.classes)
-        text, equal = self._class_vectors(self.text_vectors), np.ones(len(self.classes_), np.int64)
-        assert text is not None
+        if y is None:
+            validate_data(self, X, dtype=_FLOATS)
+        else:
+            _, labels = validate_data(self, X, y, dtype=_FLOATS)
+            check_classification_targets(labels)
+            self._positions(np.unique(labels))
+        if (text := self._class_vectors(self.text_vectors, self.logit_scale)) is None:
+            raise WorkbenchError("ZeroShot needs text_vectors.")
+        equal = np.ones(len(self.classes_), np.int64)
         return self._keep(Fitted(text.zero_shot, equal, equal / equal.sum()))
+
+
+def _seed(random_state: RandomState) -> int:
+    """A number is the seed that `fit` takes. None draws one from NumPy's global generator, as scikit-learn does."""
+    generator = check_random_state(random_state)
+    return int(random_state if isinstance(random_state, Integral) else generator.randint(2**31 - 1))
 
 
 def _on_device(fit: Callable[..., T], data: Examples, *settings: object) -> T:

@@ -25,6 +25,7 @@ class _Choice:
     loss: float
     heads: list[Head]  # one per fold, with balanced logits
     state: Tensor
+    converged: bool
 
 
 class Problem:
@@ -82,7 +83,7 @@ def fit(examples: Examples, remedies: Sequence[Remedy], c: float | None, device:
         choices = list(_choose(problem, examples, distinct, grid))
         start = torch.stack([choice.state.mean(dim=0) for choice in choices if choice])
     cs = [choice.c if choice else c or UNCHOSEN_C * unit for choice in choices]
-    heads, _ = problem.solve([problem.weights(remedy) for remedy in distinct], cs, start, FINAL_TOLERANCE)
+    heads, solution = problem.solve([problem.weights(remedy) for remedy in distinct], cs, start, FINAL_TOLERANCE)
 
     def assuming(head: Head, remedy: Remedy, counts: Integers) -> Head:
         return head.shifted(log_prior(remedy.prior(counts)))
@@ -94,7 +95,9 @@ def fit(examples: Examples, remedies: Sequence[Remedy], c: float | None, device:
         if choice := choices[i]:
             folds = zip(choice.heads, examples.fold_numbers, strict=True)
             logits = examples.out_of_fold([assuming(head, remedy, examples.counts(fold)) for head, fold in folds])
-        results.append(Fitted(assuming(heads[i], remedy, counts), counts, remedy.prior(counts), logits, {"C": cs[i]}))
+        head, converged = assuming(heads[i], remedy, counts), solution.converged[i] and (not choice or choice.converged)
+        findings = {"C": cs[i]} | ({} if converged else {"converged": False})
+        results.append(Fitted(head, counts, remedy.prior(counts), logits, findings))
     return results
 
 
@@ -114,7 +117,7 @@ def _choose(problem: Problem, examples: Examples, remedies: list[Remedy], grids:
             if i in best and loss >= best[i].loss:
                 climbing.remove(i)
             else:
-                best[i] = _Choice(cs[i], loss, heads[own], solution.state[own])
+                best[i] = _Choice(cs[i], loss, heads[own], solution.state[own], all(solution.converged[own]))
         if not climbing:
             break
     return [best[i] for i in range(len(remedies))]

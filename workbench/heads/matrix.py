@@ -12,6 +12,7 @@ from workbench.errors import WorkbenchError
 from workbench.sampling.validation import ALWAYS_TRAINS
 
 CLIP_SCALE = 100.0  # the temperature that CLIP was trained to
+NOT_CONVERGED = "The solver reached its limit of iterations before it converged, so the head may be short of its best."
 
 
 @dataclass(frozen=True)
@@ -89,6 +90,10 @@ class Fitted:
     validation_logits: Floats | None = None  # of `Examples.held_out`
     findings: Mapping[str, Any] = field(default_factory=dict)
     tables: Mapping[str, pl.DataFrame] = field(default_factory=dict)
+
+
+def converged(findings: Mapping[str, Any]) -> bool:
+    return bool(findings.get("converged", True))
 
 
 def require_valid_c(c: float | None) -> None:

@@ -31,6 +31,7 @@ class Solution:
     weight: Floats  # (heads, classes, d)
     bias: Floats  # (heads, classes). It is meaningless for a class that a head has no images of
     state: Tensor  # a start for another problem on the same vectors
+    converged: list[bool]  # false for a head that MAX_ITERATIONS stopped
 
 
 class Solver:
@@ -59,14 +60,20 @@ class Solver:
         masks = torch.where(mass > 0, 0, ABSENT).to(w)
         size = max(1, STACKED_CLASSES // self.class_count)
         groups = zip(*(values.split(size) for values in (start, w, penalty, masks)), strict=True)
-        state = torch.cat([self._minimise(tolerance, *group) for group in groups])
+        state, converged = map(torch.cat, zip(*(self._minimise(tolerance, *group) for group in groups), strict=True))
         weight = state[..., :-1] @ self.basis.T
         weight = weight if self.span is None else weight @ self.span.T
-        return Solution(weight.cpu().numpy(), state[..., -1].cpu().numpy(), state)
+        return Solution(weight.cpu().numpy(), state[..., -1].cpu().numpy(), state, converged.tolist())
 
-    def _minimise(self, tolerance: float, theta: Tensor, w: Tensor, penalty: Tensor, masks: Tensor) -> Tensor:
-        """theta is (heads, classes, d + 1): the weights in the eigenbasis, then the bias."""
+    def _minimise(
+        self, tolerance: float, theta: Tensor, w: Tensor, penalty: Tensor, masks: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """theta is (heads, classes, d + 1): the weights in the eigenbasis, then the bias.
+
+        Returns the best theta, and whether each head converged.
+        """
         result, active = theta.clone(), torch.arange(len(theta), device=theta.device)
+        converged = torch.ones_like(active, dtype=torch.bool)
         value, gradient, curvature = self._evaluate(theta, w, penalty, masks)
         history: deque[tuple[Tensor, Tensor, Tensor]] = deque(maxlen=HISTORY)
         trust = torch.ones_like(value)
@@ -77,7 +84,7 @@ class Solver:
             if not going.all():
                 result[active] = theta
                 if not going.any():
-                    return result
+                    return result, converged
                 active, theta, w, penalty, masks, value, gradient, curvature, trust, direction = (
                     each[going]
                     for each in (active, theta, w, penalty, masks, value, gradient, curvature, trust, direction)
@@ -94,8 +101,8 @@ class Solver:
             gradient = torch.where(better, new_gradient, gradient)
             curvature = torch.where(better, new_curvature, curvature)
             trust = torch.where(better, 1, trust / 2)
-        result[active] = theta
-        return result
+        result[active], converged[active] = theta, False
+        return result, converged
 
     def _evaluate(self, theta: Tensor, w: Tensor, penalty: Tensor, masks: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Each head's objective, its gradient, and each class's curvature Σ weight · p(1 − p)."""

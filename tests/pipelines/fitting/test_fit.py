@@ -7,7 +7,7 @@ import torch
 from tests.processes import contents
 from tests.synthetic import add_dataset, add_vectors, blobs
 from workbench import devices
-from workbench.heads import LinearProbe
+from workbench.heads import LinearProbe, solver
 from workbench.store import vectors
 
 FIT = ("fit", "toy", "--encoder", "resnet18")
@@ -66,6 +66,15 @@ def test_work_on_vectors_that_do_not_fit_the_gpu_goes_on_with_the_cpu(ws, cli, m
     assert ws.sql("SELECT count(*) FROM label_margins WHERE margin > 0").item() == 300
     train = ws.features("toy", "resnet18", "train")
     assert LinearProbe().fit(train.vectors, train.labels).score(train.vectors, train.labels) == 1
+
+
+@pytest.mark.parametrize("command", [FIT, (*SWEEP, "--imbalance", "none", "--remedy", "none", "--repeats", 1)])
+def test_a_head_that_did_not_converge_says_so(ws, cli, monkeypatch, command):
+    add_dataset(ws)
+    assert "converged" not in cli(*command, "--C", 10).err
+    monkeypatch.setattr(solver, "MAX_ITERATIONS", 1)
+    assert "before it converged" in cli(*command, "--C", 100).err
+    assert ws.sql("SELECT config ->> 'converged' FROM runs ORDER BY run_id").to_series().to_list() == [None, "false"]
 
 
 def test_imbalance_thins_validation_too(ws, cli):

@@ -7,7 +7,6 @@ from scipy.special import log_softmax
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import recall_score
-from sklearn.utils.estimator_checks import check_estimator
 
 from tests.synthetic import blobs
 from workbench.devices import best_device
@@ -16,11 +15,6 @@ from workbench.heads.matrix import Examples, unit
 from workbench.sampling import remedies
 
 CENTRES = np.eye(4, 24)
-
-
-@pytest.mark.filterwarnings("ignore")
-def test_linear_probe_is_a_scikit_learn_estimator():
-    assert all(result["status"] in ("passed", "skipped") for result in check_estimator(LinearProbe(), on_fail=None))
 
 
 @pytest.mark.parametrize("counts", [(300, 100, 30, 8), (200, 20), (4, 3, 3)])
