@@ -1,7 +1,8 @@
 """`make features`: from images to a workspace with something on every page."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from workbench import hints
 from workbench.errors import WorkbenchError
@@ -20,13 +21,14 @@ from workbench.store.datasets import Dataset
 
 log = logging.getLogger("workbench")
 DEFAULT_SOURCE = "uoft-cs/cifar10"
+ZERO_SHOT_TEMPLATES = ("bare", "photo", "clip7")
 LOPSIDED_FROM = 3  # largest class over smallest
 SWEEP_IMBALANCES = ("longtail:10", "stairs", "longtail:100")
 SWEEP_REMEDIES = ("none", "inverse", "inverse-sqrt", "balanced-softmax")
 
 
 def add_default(store: Store, name: str | None, limit: int | None) -> Dataset:
-    """CIFAR-10 from the hub or, if the hub can't serve it, the copy that is here or else the built-in digits."""
+    """CIFAR-10 from the hub. If the hub can't serve it, the copy that is here or, if that will last, the digits."""
     store.create()
     try:
         return add.add(store, sources.locate(DEFAULT_SOURCE), name=name, limit=limit)
@@ -36,6 +38,8 @@ def add_default(store: Store, name: str | None, limit: int | None) -> Dataset:
         if before and before.source == DEFAULT_SOURCE:
             log.warning(f"The Hugging Face hub can't serve CIFAR-10 ({error.cause}). Using the copy added earlier.")
             return before
+        if error.passing:
+            raise
         log.warning(
             f"The Hugging Face hub can't serve CIFAR-10 ({error.cause}). Running the same job on scikit-learn's "
             f"built-in digits instead. For other images, give their folder"
@@ -59,32 +63,53 @@ def run(store: Store, name: str, encoders: Sequence[Encoder]) -> None:
     except WorkbenchError as error:
         log.warning(f"{error} Zero-shot and prompt heads are left out until {hints.call('fit')} is given one.")
         readers = []
-    zero_shot = {
-        encoder: [
-            HeadRequest(name, "zeroshot", encoder, prompts.named(store, name, templates))
-            for templates in ("bare", "photo", "clip7")
-        ]
-        for encoder in readers
-    }
-    for requests in zero_shot.values():
-        names = [fit(store, request, test_only=True) for request in requests]
-        if _is_first_result(store, name):
-            log.info(f"The first results are in: {', '.join(names)}. Queries and the dashboard work from now on.")
-    for encoder in encoders:
-        embed(store, name, encoder)
-        fit(store, HeadRequest(name, "linear", encoder))
-        if encoder in readers:
-            for request in (*zero_shot[encoder], HeadRequest(name, "prompt", encoder)):
-                fit(store, request)
-            prompts.analyse(store, name, encoder, prompts.named(store, name))
-        if encoder == encoders[0]:
-            for remedy in ("none", "balanced-softmax"):
+    failures: dict[Encoder, WorkbenchError] = {}
+
+    @contextmanager
+    def alone(encoder: Encoder) -> Iterator[None]:
+        """One encoder's failure costs the others nothing."""
+        try:
+            yield
+        except WorkbenchError as error:
+            if len(encoders) == 1:
+                raise
+            failures[encoder] = error
+            log.warning(f"Going on without {encoder.name}.")
+
+    for encoder in readers:
+        with alone(encoder):
+            names = [fit(store, request, test_only=True) for request in _zero_shot(store, name, encoder)]
+            if _is_first_result(store, name):
+                log.info(f"The first results are in: {', '.join(names)}. Queries and the dashboard work from now on.")
+    working: list[Encoder] = []
+    for encoder in (encoder for encoder in encoders if encoder not in failures):
+        with alone(encoder):
+            _heads(store, name, encoder, reads_text=encoder in readers)
+            for remedy in () if working else ("none", "balanced-softmax"):
                 spec = thinning.NONE if lopsided else "stairs"
                 fit(store, HeadRequest(name, "linear", encoder, imbalance=spec, remedy=remedy))
+            working.append(encoder)
     imbalances = (thinning.NONE, "longtail:100") if lopsided else SWEEP_IMBALANCES
-    sweep.sweep(store, name, encoders, imbalances, SWEEP_REMEDIES)
+    sweep.sweep(store, name, working, imbalances, SWEEP_REMEDIES)
+    if failures:
+        reasons = " ".join(dict.fromkeys(map(str, failures.values())))
+        kept = f" The runs of {', '.join(encoder.name for encoder in working)} are stored." if working else ""
+        raise WorkbenchError(f"{', '.join(encoder.name for encoder in failures)} failed: {reasons}{kept}")
     if readers and pool.dataset.source == digits.NAME:
         log.info("CLIP's zero-shot is near chance on these 8×8 digits, which look nothing like its training images.")
+
+
+def _zero_shot(store: Store, name: str, encoder: Encoder) -> list[HeadRequest]:
+    return [HeadRequest(name, "zeroshot", encoder, prompts.named(store, name, each)) for each in ZERO_SHOT_TEMPLATES]
+
+
+def _heads(store: Store, name: str, encoder: Encoder, *, reads_text: bool) -> None:
+    embed(store, name, encoder)
+    fit(store, HeadRequest(name, "linear", encoder))
+    if reads_text:
+        for request in (*_zero_shot(store, name, encoder), HeadRequest(name, "prompt", encoder)):
+            fit(store, request)
+        prompts.analyse(store, name, encoder, prompts.named(store, name))
 
 
 def _is_first_result(store: Store, dataset: str) -> bool:

@@ -53,7 +53,7 @@ def _editor() -> str:
 
 @lru_cache(maxsize=4)
 def _run(query: str, current: record.Stamp) -> pl.DataFrame:
-    return console.run(record.workspace().store, query, seconds=SECONDS, rows=ROWS + 1)
+    return console.run_with_limits(record.workspace().store, query, seconds=SECONDS, rows=ROWS + 1)
 
 
 def _result(rows: pl.DataFrame, toolbar: Any) -> None:
@@ -64,9 +64,10 @@ def _result(rows: pl.DataFrame, toolbar: Any) -> None:
             size + (f". The table shows {ROWS_SHOWN:,}, and the CSV all of those." if len(kept) > ROWS_SHOWN else ".")
         )
         figures.download(lambda: spreadsheets.to_csv(kept), "result")
+    shown = kept.head(ROWS_SHOWN).with_columns(pl.selectors.list().list.head(LETTERS_SHOWN))
     plain = [
         column if column.dtype.is_numeric() else spreadsheets.as_text(column).str.slice(0, LETTERS_SHOWN)
-        for column in kept.head(ROWS_SHOWN)
+        for column in shown
     ]
     st.dataframe(figures.arrow(pl.DataFrame(plain)), hide_index=True, placeholder="NULL")
 

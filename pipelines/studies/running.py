@@ -65,6 +65,8 @@ def _dataset(store: Store, name: str | None, source: str | None) -> Dataset:
     try:
         return found or add.add(store, sources.locate(main_job.DEFAULT_SOURCE))
     except HubUnavailable as error:
+        if error.passing:
+            raise
         raise WorkbenchError(
             f"The workspace has no {DEFAULT_DATASET}, and the Hugging Face hub can't serve it ({error.cause}). "
             f"Give a local copy with {hints.option('source')}{hints.either(' (make reproduce DATA=FOLDER)', '')}, "

@@ -120,3 +120,10 @@ def test_the_python_example_of_a_users_own_head(cifar_ws):
     )
     with pytest.raises(WorkbenchError, match=f"workbench embed {CIFAR} --encoder {defaults.ENCODER} --mirror"):
         cifar_ws.features(CIFAR, "clip-b32", "test", mirrored=True)
+
+
+def test_an_encoder_that_fails_costs_the_others_nothing(ws, image_folder, tmp_path, cli):
+    (broken := tmp_path / "broken.safetensors").write_bytes(b"not weights")
+    encoders = "--encoder", f"open_clip:ViT-B-32-quickgelu/{broken}", "--encoder", "resnet18"
+    cli("features", image_folder({"a": 8, "b": 8}), *encoders, fails="The runs of resnet18 are stored")
+    assert "images/resnet18/linear/stairs/none" in ws.report()["run"]

@@ -4,6 +4,7 @@ import re
 import time
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -101,20 +102,58 @@ def checksum(connection: DuckDBPyConnection, table: str) -> object:
 
 
 def frame(connection: DuckDBPyConnection, query: str, parameters: Parameters = ()) -> pl.DataFrame:
-    """A query's whole result. Types that Polars lacks come back as text, and sums of integers as integers."""
+    """A query's whole result. What Polars or Python can't hold comes back as text, and sums of integers as integers."""
+    # DuckDB may not notice Ctrl-C until a query ends, so this thread only waits, and passes it on.
+    with ThreadPoolExecutor(1) as thread:
+        answer = thread.submit(_frame, connection, query, parameters)
+        try:
+            while not wait([answer], timeout=0.1).done:  # Polars' signal handler would let one long wait go on
+                pass
+        except KeyboardInterrupt:
+            connection.interrupt()
+            raise
+    return answer.result()
+
+
+def _frame(connection: DuckDBPyConnection, query: str, parameters: Parameters) -> pl.DataFrame:
     relation = connection.sql(query, params=parameters or None)
     if relation is None:
         raise WorkbenchError("The statement gives no rows. Write a query, such as: FROM leaderboard")
     kinds = [str(kind) for kind in relation.types]
-    if any(map(_NOT_IN_POLARS.search, kinds)):
-        casts = (f"#{i + 1}" + "::VARCHAR" * bool(_NOT_IN_POLARS.search(kind)) for i, kind in enumerate(kinds))
-        names = (name.replace('"', '""') for name in relation.columns)
-        relation = relation.project(", ".join(f'{cast} AS "{name}"' for cast, name in zip(casts, names, strict=True)))
-    rows: pl.DataFrame = relation.pl()
+    as_text = {i for i, kind in enumerate(kinds) if _NOT_IN_POLARS.search(kind)}
+    rows = _fetch(relation, as_text)
+    if beyond := {i for i, kind in enumerate(kinds) if re.search("DATE|TIME", kind) and not _in_calendar(rows[:, i])}:
+        rows = _fetch(relation, as_text | beyond)
     for i in (i for i, kind in enumerate(kinds) if kind == "HUGEINT"):
         with suppress(pl.exceptions.InvalidOperationError):  # too large for 64 bits
             rows.replace_column(i, rows.to_series(i).cast(pl.Int64))
     return rows
+
+
+def _fetch(relation: duckdb.DuckDBPyRelation, as_text: set[int]) -> pl.DataFrame:
+    if as_text:
+        names = (name.replace('"', '""') for name in relation.columns)
+        relation = relation.project(
+            ", ".join(f'#{i + 1}{"::VARCHAR" if i in as_text else ""} AS "{name}"' for i, name in enumerate(names))
+        )
+    rows: pl.DataFrame = relation.pl()
+    return rows
+
+
+def _in_calendar(column: pl.Series) -> bool:
+    """Whether Python can hold a column's dates and times. DuckDB also has infinity, years BC and 24:00."""
+    if column.dtype == pl.Struct:
+        return all(map(_in_calendar, column.struct.unnest()))
+    if column.dtype.is_nested():
+        return _in_calendar(column.explode())
+    if column.dtype == pl.Time or not column.dtype.is_temporal():
+        return column.dtype != pl.Time or not column.has_nulls()  # 24:00 arrives as NULL
+    ticks = column.to_physical()
+    try:
+        pl.Series([ticks.min(), ticks.max()], dtype=ticks.dtype).to_arrow().view(column.to_arrow().type).to_pylist()
+    except (OverflowError, ValueError):
+        return False
+    return True
 
 
 def _log(path: Path) -> Path:

@@ -31,6 +31,7 @@ class Folder:
         self.folder = root / ".store"
         self.record = self.folder / "store.duckdb"
         self.replica = root / "workbench.duckdb"
+        self.lock = self.folder / "lock"
         self.weights = self.folder / "weights"
         self.frames = self.folder / "frames"  # sources that were given in memory
         self.scratch = self.folder / "scratch"
@@ -53,7 +54,13 @@ class Folder:
             yield
             return
         try:
-            lock = self._acquire(writing)
+            try:
+                lock = self._acquire(writing)
+            except sqlite3.DatabaseError as error:
+                if error.sqlite_errorcode not in (sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_CORRUPT):
+                    raise
+                os.truncate(self.lock, 0)  # it holds nothing, and in place the locks of others stay on it
+                lock = self._acquire(writing)
         except (OSError, sqlite3.Error) as error:
             raise WorkbenchError(f"Can't use the workspace at {self.root}: {error}.") from error
         with closing(lock):
@@ -69,7 +76,7 @@ class Folder:
 
     def _acquire(self, writing: bool) -> filelock.ReadWriteLock:
         # An instance of its own makes the lock hold between threads as well as processes.
-        lock = filelock.ReadWriteLock(self.folder / "lock", is_singleton=False)
+        lock = filelock.ReadWriteLock(self.lock, is_singleton=False)
         acquire = lock.acquire_write if writing else lock.acquire_read
         for attempt in itertools.count():
             with suppress(filelock.Timeout):

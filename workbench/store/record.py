@@ -146,6 +146,10 @@ class Store(Folder):
                     "If the disk is full, free some space and try again."
                 ) from error
             raise
+        except RuntimeError as error:
+            if str(error) == "Query interrupted":  # DuckDB's answer to Ctrl-C
+                raise KeyboardInterrupt from None
+            raise
 
     def _damaged(self, state: str) -> WorkbenchError:
         return WorkbenchError(

@@ -1,8 +1,10 @@
 """The hub path, against a stand-in on loopback."""
 
+import errno
 import hashlib
 import io
 import json
+import math
 import os
 import shutil
 import socket
@@ -11,8 +13,10 @@ import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from types import SimpleNamespace
 from urllib.parse import unquote, urlsplit
 
+import datasets
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -52,7 +56,8 @@ class StandIn(BaseHTTPRequestHandler):
         self.server.asked.append(path)
         entries = [{"type": "file", "path": name, "size": len(data), "oid": COMMIT} for name, data in FILES.items()]
         folder = [{"type": "directory", "path": "data", "oid": COMMIT}]
-        if self.server.refusal and self.server.refused in path:
+        if self.server.refusal and self.server.refused in path and self.server.refusals > 0:
+            self.server.refusals -= 1
             self.answer(self.server.refusal, b"")
         elif "/resolve/" in path:
             data = FILES.get(path.partition("/resolve/")[2].partition("/")[2])
@@ -74,6 +79,8 @@ class StandIn(BaseHTTPRequestHandler):
         self.send_header("Content-Length", str(len(body)))
         self.send_header("X-Repo-Commit", COMMIT)
         self.send_header("ETag", hashlib.sha256(body).hexdigest())
+        for name, value in self.server.refusal_headers.items() if status == self.server.refusal else ():
+            self.send_header(name, value)
         if status == 404:
             self.send_header("X-Error-Code", "EntryNotFound")
         self.end_headers()
@@ -82,6 +89,13 @@ class StandIn(BaseHTTPRequestHandler):
 
     def log_message(self, *_):
         pass
+
+
+@pytest.fixture(autouse=True)
+def waits(monkeypatch):
+    """The seconds that were to be waited for the hub."""
+    monkeypatch.setattr(hub, "time", SimpleNamespace(sleep=(asked := []).append))
+    return asked
 
 
 @pytest.fixture
@@ -103,9 +117,10 @@ def hub_at(monkeypatch):
 
 
 @pytest.fixture
-def server(hub_at):
+def server(hub_at, waits):
     with ThreadingHTTPServer(("127.0.0.1", 0), StandIn) as server:
         server.refusal, server.refused, server.asked = None, "", []
+        server.refusals, server.refusal_headers, server.waits = math.inf, {}, waits
         server.address = hub_at(server.server_port)
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server
@@ -116,19 +131,29 @@ def server(hub_at):
 def features(cli, monkeypatch):
     """The main job as far as its data set: the runs don't depend on where that came from."""
 
-    def stop(workspace, dataset, encoders):
+    def stop(*arguments, **options):
         raise SystemExit
 
-    monkeypatch.setattr(main_job, "run", stop)
+    monkeypatch.setattr(main_job, "fit", stop)
     return lambda *arguments, **options: cli("features", *arguments, **options)
 
 
-def test_a_hub_data_set_with_its_own_column_and_split_names(ws, server, tmp_path):
-    def add_from_hub():  # the hub's libraries read their settings on import
+@pytest.fixture
+def in_a_process(server, tmp_path):
+    """The hub's libraries read their settings on import."""
+
+    def run(*arguments):
         settings = {"HF_ENDPOINT": server.address, "HF_HOME": str(tmp_path / "cache"), "HF_HUB_DISABLE_TELEMETRY": "1"}
         others = {name: value for name, value in os.environ.items() if not name.startswith("HF_")}
-        command = [sys.executable, "-m", "workbench", "add", "someone/birds"]
-        done = subprocess.run(command, env=others | settings, capture_output=True, text=True, timeout=120)
+        command = [sys.executable, "-m", "workbench", *arguments]
+        return subprocess.run(command, env=others | settings, capture_output=True, text=True, timeout=120)
+
+    return run
+
+
+def test_a_hub_data_set_with_its_own_column_and_split_names(ws, server, in_a_process, tmp_path):
+    def add_from_hub():
+        done = in_a_process("add", "someone/birds")
         assert done.stdout.startswith("birds (revision 1): 2 classes; 4 train, 2 test images."), done.stderr
         return ws.sql("FROM images ORDER BY position")
 
@@ -148,12 +173,59 @@ def test_a_hub_data_set_with_its_own_column_and_split_names(ws, server, tmp_path
     assert add_from_hub()["image_hash"].equals(images["image_hash"]) and Path(images["file"][0]).exists()
 
 
-@pytest.mark.parametrize(("status", "where"), [(403, ""), (404, ""), (429, ""), (503, ""), (503, "/resolve/")])
-def test_without_a_source_a_refusal_falls_back_to_digits_with_no_retry(ws, server, features, status, where):
+def test_a_configuration_is_chosen_by_name(ws, in_a_process, monkeypatch):
+    configurations = "".join(
+        f"- config_name: {name}\n  data_files:\n  - split: train\n    path: data/{files}-*\n"
+        for name, files in (("large", "train"), ("small", "validation"))
+    )
+    monkeypatch.setitem(FILES, "README.md", f"---\nconfigs:\n{configurations}---\n".encode())
+    assert "'large', 'small'. Name one as in someone/birds:small" in in_a_process("add", "someone/birds").stderr
+    assert in_a_process("add", "someone/birds:small").returncode == 0
+    assert ws.sql("SELECT dataset, count(*) FROM images GROUP BY ALL").rows() == [("birds-small", 2)]
+
+
+@pytest.mark.parametrize(
+    ("status", "where", "waited"),
+    [(403, "", []), (404, "", []), (503, "", [1, 2, 4, 8]), (503, "/resolve/", [1, 2, 4, 8])],
+)
+def test_without_a_source_a_lasting_refusal_falls_back_to_digits(ws, server, features, status, where, waited):
     server.refusal, server.refused = status, where
     assert f"can't serve CIFAR-10 (HTTP {status})" in features("--limit", 40).err
     assert ws.sql("SELECT dataset, mirrorable FROM datasets").rows() == [("digits-40", False)]
-    assert len([path for path in server.asked if "cifar10" in path]) == 1 + bool(where)
+    assert server.waits == waited
+
+
+@pytest.mark.parametrize(
+    ("status", "headers", "wait"),
+    [(503, {}, 1), (429, {"Retry-After": "7"}, 7), (429, {"RateLimit": '"api";r=0;t=55'}, 55)],
+)
+def test_a_passing_refusal_is_waited_out_as_the_hub_asks(server, status, headers, wait):
+    server.refusal, server.refusals, server.refusal_headers = status, 1, headers
+    assert hub.source("uoft-cs/cifar10").stamp == COMMIT
+    assert server.waits == [wait]
+
+
+@pytest.mark.parametrize(("status", "headers"), [(429, {}), (503, {"Retry-After": "3600"})])
+def test_a_refusal_that_will_pass_never_swaps_the_data(ws, server, features, status, headers):
+    server.refusal, server.refusal_headers = status, headers
+    features(fails="Try again in a few minutes")
+    assert ws.sql("FROM datasets").is_empty()
+    assert sum(server.waits) < 20
+
+
+def test_a_full_disk_never_swaps_the_data(ws, server, features, monkeypatch):
+    def full(*arguments, **options):
+        raise datasets.exceptions.DatasetGenerationError from OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(datasets, "get_dataset_config_names", lambda *arguments, **options: ["default"])
+    monkeypatch.setattr(datasets, "load_dataset", full)
+    features(fails="The disk has no room")
+    assert ws.sql("FROM datasets").is_empty()
+
+
+def test_a_gated_data_set_says_to_log_in(server, cli):
+    server.refusal, server.refused, server.refusal_headers = 401, "/resolve/", {"X-Error-Code": "GatedRepo"}
+    cli("add", "someone/birds", fails="is gated. Accept its terms on its page at huggingface.co, and log in")
 
 
 def test_a_hub_that_hangs_or_is_down_falls_back_too(ws, features, hub_at, monkeypatch):

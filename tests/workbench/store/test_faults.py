@@ -280,3 +280,16 @@ def test_leftovers_are_cleaned_up_and_freed_space_is_reused(filled, cli):
     assert (np.array(sizes[-1]) < 1.5 * np.array(sizes[0])).all()
     assert young.exists()
     assert not any(file.exists() for file in leftovers)
+
+
+@pytest.mark.parametrize("free", ["0", "8k", "200k"])
+def test_a_first_add_on_a_full_disk_gets_a_message_and_can_be_repeated(tmp_path, free):
+    (disk := tmp_path / "disk").mkdir()
+    script = f"""
+        mount -t tmpfs -o size=32m tmpfs "$0" || exit
+        cat /dev/zero > "$0/filler" 2> /dev/null; truncate -s -{free} "$0/filler"
+        "$@" --workspace "$0/new" && exit 1
+        rm "$0/filler" && "$@" --workspace "$0/new"
+    """
+    wrapper = [*namespace("--map-root-user", "--mount"), "sh", "-c", script, disk]
+    assert "(revision 1)" in finish(start("add", "digits", "--limit", 20, wrapper=wrapper))

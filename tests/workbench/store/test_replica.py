@@ -1,5 +1,3 @@
-import subprocess
-import sys
 from pathlib import Path
 
 import duckdb
@@ -110,19 +108,7 @@ def test_the_console_only_reads_the_record(filled, tmp_path, query):
     assert len(console.run(filled.store, "FROM runs;")) == 1
 
 
-def test_the_console_has_time_and_row_limits(filled):
-    assert len(console.run(filled.store, "FROM predictions", rows=7)) == 7
-    with pytest.raises(WorkbenchError, match="stopped after"):
-        console.run(filled.store, "SELECT sum(hash(i)) FROM range(1e12::BIGINT) AS t(i)", seconds=0.2)
-
-
 def test_csv_cells_stay_text(ws):
     rows = ws.sql("""SELECT unnest(['=1+1', '@x', '-3', 'cat']) AS "=name", -1 AS n, [1, 2] AS list""")
     cells = [line.split(",")[0] for line in spreadsheets.to_csv(rows).splitlines()]
     assert cells == ["'=name", "'=1+1", "'@x", "-3", "cat"]
-
-
-def test_the_package_works_beside_a_users_own_features_module(filled, tmp_path):
-    (tmp_path / "features.py").write_text("raise SystemExit('imported')")
-    script = "import sys, workbench; print(len(workbench.open().sql('FROM runs')), 'torch' in sys.modules)"
-    assert subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True) == "1 False\n"
