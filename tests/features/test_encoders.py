@@ -22,16 +22,17 @@ from workbench.features.weights import Weights
 
 
 @cache
-def stock_clip():
-    model, _, transform = open_clip.create_model_and_transforms("ViT-B-32-quickgelu", "openai")
+def stock_clip(patch):
+    model, _, transform = open_clip.create_model_and_transforms(f"ViT-B-{patch}-quickgelu", "openai")
     return model.eval(), transform
 
 
 @torch.no_grad()
 def stock(files, name="clip-b32", change=lambda image: image):
     encoder = encoders.resolve(name)
-    if name == "clip-b32":
-        forward, transform = stock_clip()[0].encode_image, stock_clip()[1]
+    if name.startswith("clip"):
+        model, transform = stock_clip(name[-2:])
+        forward = model.encode_image
     else:
         size = {"img_size": 224} if "dinov2" in name else {}
         forward = timm.create_model(encoder.architecture, pretrained=True, num_classes=0, **size).eval()
@@ -49,7 +50,13 @@ def ours(files, name, views=(False,)):
 
 
 def cosine(a, b):
-    return (a * b).sum(axis=1).mean()
+    """The worst image's."""
+    return (a * b).sum(axis=1).min()
+
+
+def assert_near(a, b, mean, worst):
+    assert (a * b).sum(axis=1).mean() >= mean
+    assert cosine(a, b) >= worst
 
 
 @pytest.fixture(scope="module")
@@ -59,10 +66,11 @@ def files(data):
     return {"tiny": [reading.read(handle) for handle in reading.fetch(tiny.iter_rows())], "photos": photos}
 
 
-@pytest.mark.parametrize(("name", "least"), [("clip-b32", 0.9995), ("clip-b32-fp32", 0.99999)])
-def test_clip_equals_stock_open_clip(files, name, least):
-    for group in files.values():
-        assert cosine(ours(group, name), stock(group)) >= least
+def test_clip_equals_stock_open_clip(files):
+    expected = {kind: stock(group) for kind, group in files.items()}
+    for name, mean, worst in (("clip-b32", 0.9995, 0.999), ("clip-b32-fp32", 0.99999, 0.99999)):
+        for kind, group in files.items():
+            assert_near(ours(group, name), expected[kind], mean, worst)
 
 
 def test_the_mirrored_view_is_the_mirror_image(files):
@@ -78,14 +86,15 @@ def test_large_jpegs_shrink_while_decoding_unless_exact(files):
         large.append(out.getvalue())
     expected = stock(large)
     assert cosine(ours(large, "clip-b32-fp32"), expected) >= 0.99999
-    assert cosine(ours(large, "clip-b32"), expected) >= 0.995
+    assert_near(ours(large, "clip-b32"), expected, mean=0.995, worst=0.99)
 
 
-@pytest.mark.parametrize("name", ["resnet18", "resnet50", "dinov2-s"])
-def test_other_encoders_equal_timm(files, name):
+@pytest.mark.parametrize("name", ["clip-b16", "resnet18", "resnet50", "dinov2-s", "dinov2-b"])
+def test_other_encoders_equal_their_library(files, name):
     group = files["photos"][:3] + files["tiny"][:3]
     expected = stock(group, name)
-    assert cosine(ours(group, name), expected) >= 0.999
+    mean, worst = (0.998, 0.995) if name == "dinov2-b" else (0.999, 0.998)  # it loses the most to bfloat16
+    assert_near(ours(group, name), expected, mean, worst)
     assert cosine(ours(group, f"{name}-fp32"), expected) >= 0.99999
 
 
@@ -94,7 +103,7 @@ def test_int8_stays_near_float32_whatever_the_batch(files):
     model = embedder.Embedder(encoder := encoders.resolve("resnet18-int8"), torch.device("cpu"))
     for group in files.values():
         pixels = prepare([(digests.of_bytes(file), file) for file in group], encoder.preprocessing).pixels
-        assert cosine(model(pixels), stock(group, "resnet18")) >= 0.99
+        assert_near(model(pixels), stock(group, "resnet18"), mean=0.99, worst=0.98)
         np.testing.assert_allclose(model(pixels[:1]), model(pixels)[:1], atol=1e-6)
 
 
@@ -118,7 +127,7 @@ def test_enlarging_on_the_device_equals_pillow(enlarge):
 def test_the_text_tower_equals_stock_and_refuses_what_it_would_cut():
     encoder, sentences = encoders.resolve("clip-b32"), ["a cat", "a photo of a large dog!", "cat " * 75]
     with torch.no_grad():
-        expected = stock_clip()[0].encode_text(open_clip.tokenize(sentences), normalize=True).numpy()
+        expected = stock_clip("32")[0].encode_text(open_clip.tokenize(sentences), normalize=True).numpy()
     np.testing.assert_allclose(texts.embed(encoder, sentences), expected, atol=1e-4)
     with pytest.raises(WorkbenchError, match="77 tokens"):
         texts.embed(encoder, ["cat " * 76])
