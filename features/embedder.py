@@ -13,6 +13,7 @@ from torch.nn import functional
 
 from workbench import hints
 from workbench.arrays import Floats, Pixels
+from workbench.devices import is_out_of_memory
 from workbench.errors import WorkbenchError
 from workbench.features import towers
 from workbench.features.encoders import Encoder
@@ -43,7 +44,9 @@ class Embedder:
             try:
                 parts.append(self._embed(torch.from_numpy(pixels[done : done + self.batch_size]), mirrored))
                 done += len(parts[-1])
-            except torch.OutOfMemoryError as error:
+            except RuntimeError as error:
+                if not is_out_of_memory(error):
+                    raise
                 if self.batch_size == 1:
                     raise WorkbenchError(
                         f"The {self.device.type} device has no memory for even one image. "

@@ -1,18 +1,25 @@
 """What each encoder name stands for: an architecture, its weights and their preprocessing."""
 
+import json
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from workbench import hints
 from workbench.errors import WorkbenchError, unknown
 from workbench.features.preprocessing import CLIP_MEAN, CLIP_STD, IMAGENET_MEAN, IMAGENET_STD, Preprocessing
 from workbench.features.sources.listing import file_stamp
-from workbench.features.weights import Weights
+from workbench.features.weights import Weights, hub_file
+from workbench.store import Reader
 from workbench.store.vectors import EncoderIdentity
 
 _OPEN_CLIP_FILE, _TIMM_FILE = "open_clip_model.safetensors", "model.safetensors"
+_OPEN_CLIP_CHECKPOINT, OPEN_CLIP_CONFIG = "open_clip_pytorch_model.bin", "open_clip_config.json"
+HUB = "hf-hub:"
+# How open_clip's `resize_mode` and timm's `crop_mode` fit a picture to the square, where they don't crop it.
+_FITS: dict[str, Literal["pad", "squash"]] = {"squash": "squash", "longest": "pad", "border": "pad"}
 
 
 @dataclass(frozen=True)
@@ -64,22 +71,39 @@ def resolve(name: str, *, exact: bool = False) -> Encoder:
     name = name.removesuffix("-fp32")
     padded = name.endswith("-padded")
     name = name.removesuffix("-padded")
+    name = name.replace(f"open_clip:{HUB}", HUB)
     library, _, rest = name.partition(":")
     model, _, weights = rest.partition("/")
     if name in BUILT_IN:
         encoder = BUILT_IN[name]
+    elif name.startswith(HUB) and weights:
+        encoder = _from_hub(rest)
     elif library == "open_clip" and weights:
         encoder = _from_open_clip(model, weights)
     elif library == "timm" and model:
         encoder = _from_timm(model, weights)
     else:
-        raise unknown("encoder", name, BUILT_IN, "Other models are named open_clip:MODEL/TAG or timm:NAME.")
+        raise unknown(
+            "encoder", name, BUILT_IN, "Other models are named open_clip:MODEL/TAG, hf-hub:OWNER/NAME or timm:NAME."
+        )
     if exact and encoder.family == "resnet-int8":
         raise WorkbenchError(
             f"{name} is never exact. Use {name.removesuffix('-int8')} with {hints.option('exact', True)}."
         )
-    recipe = replace(encoder.preprocessing, exact=exact, fit="pad" if padded else encoder.preprocessing.fit)
+    recipe = replace(encoder.preprocessing, exact=exact)
+    if padded:
+        recipe = replace(recipe, fit="pad", crop_pct=1.0)
     return replace(encoder, name=encoder.name + "-padded" * padded + "-fp32" * exact, preprocessing=recipe)
+
+
+def as_stored(reader: Reader, encoder: Encoder) -> Encoder:
+    """The encoder with the preprocessing of its vectors here: format 1 cropped timm's like the built-in encoders'."""
+    if encoder.family != "timm":
+        return encoder
+    padded = encoder.name.removesuffix("-fp32").endswith("-padded")
+    earlier = replace(encoder.preprocessing, fit="pad" if padded else "crop", crop_pct=1.0)
+    stored = reader.column("SELECT preprocessing FROM encoders WHERE encoder = ?", [encoder.name])
+    return replace(encoder, preprocessing=earlier) if stored == [str(earlier)] else encoder
 
 
 def _from_open_clip(model: str, tag: str) -> Encoder:
@@ -110,18 +134,35 @@ def _from_open_clip(model: str, tag: str) -> Encoder:
             raise WorkbenchError(f"{tag} was not trained with QuickGELU. Write open_clip:{base}/{tag}.")
         quick = bool(config.get("quick_gelu")) and model != f"{base}-gelu"
         repository, _, file = config["hf_hub"].rpartition("/")
-        weights = Weights(str(Path(file).with_suffix(".safetensors")) if file else _OPEN_CLIP_FILE, repository)
-    vision = open_clip.get_model_config(base).get("vision_cfg", {})
-    if not isinstance(size := vision.get("image_size"), int):
-        raise WorkbenchError(f"{base} has no image tower for squares of one size. Choose another model.")
-    recipe = Preprocessing(
-        tuple(config.get("mean", CLIP_MEAN)),
-        tuple(config.get("std", CLIP_STD)),
-        size,
-        "squash" if config.get("resize_mode") == "squash" else "crop",
-        config.get("interpolation", "bicubic"),
-    )
+        safe = str(Path(file).with_suffix(".safetensors")) if file else _OPEN_CLIP_FILE
+        weights = Weights(safe, repository, checkpoint=file or _OPEN_CLIP_CHECKPOINT)
+    recipe = _open_clip_preprocessing(base, open_clip.get_model_config(base), config)
     return Encoder(f"open_clip:{model}/{tag}", "open_clip", twin if quick else base, weights, recipe)
+
+
+def _from_hub(repository: str) -> Encoder:
+    """An open_clip model that its repository describes."""
+    name, file = HUB + repository, hub_file(repository, OPEN_CLIP_CONFIG)
+    try:
+        config = json.loads(file.read_bytes())
+        recipe = _open_clip_preprocessing(name, config["model_cfg"], config.get("preprocess_cfg", {}))
+    except (ValueError, KeyError, TypeError) as error:
+        raise WorkbenchError(f"{file} doesn't describe an open_clip model ({error!r}).") from error
+    weights = Weights(_OPEN_CLIP_FILE, repository, checkpoint=_OPEN_CLIP_CHECKPOINT)
+    return Encoder(name, "open_clip", name, weights, recipe)
+
+
+def _open_clip_preprocessing(name: str, model: Mapping[str, Any], config: Mapping[str, Any]) -> Preprocessing:
+    size = model["vision_cfg"].get("image_size", Preprocessing.size) if "vision_cfg" in model else []
+    if len(sides := {size} if isinstance(size, int) else set(size or [])) != 1:
+        raise WorkbenchError(f"{name} has no image tower for squares of one size. Choose another model.")
+    return Preprocessing(
+        tuple(config.get("mean") or CLIP_MEAN),
+        tuple(config.get("std") or CLIP_STD),
+        sides.pop(),
+        _FITS.get(config.get("resize_mode", ""), "crop"),
+        "bilinear" if config.get("interpolation") == "bilinear" else "bicubic",
+    )
 
 
 def _from_timm(model: str, file: str) -> Encoder:
@@ -131,10 +172,19 @@ def _from_timm(model: str, file: str) -> Encoder:
         config = timm.models.get_pretrained_cfg(model, allow_unregistered=False)
     except RuntimeError as error:
         raise unknown("timm model", model, timm.list_pretrained()) from error
+    if config.classifier is None:
+        raise WorkbenchError(f"{model} gives a vector for each patch, not one for the image. Leave out its `_enc`.")
     if not file and not config.hf_hub_id:
         raise WorkbenchError(f"timm has no weights for {model} on the hub. Write timm:{model}/FILE.safetensors.")
     weights = _local(file) if file else Weights(_TIMM_FILE, config.hf_hub_id)
-    recipe = Preprocessing(tuple(config.mean), tuple(config.std), config.input_size[-1], "crop", config.interpolation)
+    recipe = Preprocessing(
+        tuple(config.mean),
+        tuple(config.std),
+        config.input_size[-1],
+        _FITS.get(config.crop_mode, "crop"),
+        config.interpolation,
+        crop_pct=config.crop_pct,
+    )
     return Encoder(f"timm:{model}" + (f"/{weights.file}" if file else ""), "timm", model, weights, recipe)
 
 

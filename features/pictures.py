@@ -171,5 +171,6 @@ def square(
 
 
 def _centre(image: Image.Image, width: int, height: int) -> Image.Image:
-    left, top = round((image.width - width) / 2), round((image.height - height) / 2)
+    spare = image.width - width, image.height - height
+    left, top = (round(each / 2) if each > 0 else int(each / 2) for each in spare)
     return image.crop((left, top, left + width, top + height))

@@ -22,9 +22,11 @@ BATCH_SIZE = 128
 def load(encoder: Encoder) -> tuple[Any, towers.Tower]:
     """The tokenizer and the text tower. The last pair used stays loaded."""
     try:
-        return open_clip.get_tokenizer(encoder.architecture), towers.text_tower(encoder, best_device())
-    except ImportError as error:
-        raise WorkbenchError(f"The text tower of {encoder.name} needs another package: {error}.") from error
+        tokenizer = _tokenizer(encoder.architecture)
+    except (ImportError, OSError, ValueError) as error:  # some come from the hub, through transformers
+        cause = " ".join(str(error).split())[:300]
+        raise WorkbenchError(f"Can't load the tokenizer of {encoder.name}: {cause}") from error
+    return tokenizer, towers.text_tower(encoder, best_device())
 
 
 @torch.inference_mode()
@@ -35,10 +37,25 @@ def embed(encoder: Encoder, texts: Sequence[str], advance: Callable[[int], None]
     parts = []
     for start in range(0, len(texts), BATCH_SIZE):
         batch = list(texts[start : start + BATCH_SIZE])
-        # Given room for one more token, a text that fits leaves it as padding, like the empty text.
-        last = tokenizer(["", *batch], context_length=limit + 1)[:, -1]
-        if too_long := [text for text, token in zip(batch, last[1:], strict=True) if token != last[0]]:
+        lengths = zip(batch, _lengths(tokenizer, batch, limit), _lengths(tokenizer, batch, 2 * limit), strict=True)
+        if too_long := [text for text, kept, whole in lengths if kept < whole]:
             raise WorkbenchError(f"The prompt {too_long[0][:80]!r}… is over the limit of {limit} tokens. Shorten it.")
         parts.append(functional.normalize(tower(tokenizer(batch).to(best_device())).float(), dim=1).cpu().numpy())
         advance(len(batch))
     return np.concatenate(parts)
+
+
+def _tokenizer(architecture: str) -> Any:
+    try:
+        return open_clip.get_tokenizer(architecture)
+    except OSError:
+        from transformers import PreTrainedConfig
+
+        # SigLIP's repositories have no config.json, and through a mirror of the hub transformers insists on one.
+        return open_clip.get_tokenizer(architecture, config=PreTrainedConfig())
+
+
+def _lengths(tokenizer: Any, texts: list[str], room: int) -> list[int]:
+    """How many of each text's tokens fit. The end token is no sign of a cut: SigLIP pads with it, CLIPA drops it."""
+    tokens = tokenizer(["", *texts], context_length=room)
+    return list((tokens[1:] != tokens[0]).sum(dim=1).tolist())

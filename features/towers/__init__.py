@@ -22,7 +22,7 @@ _TUNED = {
 
 def image_tower(encoder: Encoder, device: torch.device) -> Tower:
     """A function from pixels (n, size, size, 3), with levels from 0 to 255, to vectors (n, d)."""
-    layers = Layers(device, torch.float32 if encoder.preprocessing.exact else fast_dtype(device))
+    layers = Layers.fastest(device, torch.float32 if encoder.preprocessing.exact else fast_dtype(device))
     if encoder.family not in _TUNED:
         return plain.image_tower(encoder, layers)
     return _TUNED[encoder.family](WeightsFile(encoder.weights.path()), layers, encoder.preprocessing)
@@ -31,6 +31,6 @@ def image_tower(encoder: Encoder, device: torch.device) -> Tower:
 def text_tower(encoder: Encoder, device: torch.device) -> Tower:
     """A function from token numbers (n, context) to vectors (n, d), in float32."""
     if encoder.family == "clip":
-        return transformer.clip_text(WeightsFile(encoder.weights.path()), Layers(device, torch.float32))
+        return transformer.clip_text(WeightsFile(encoder.weights.path()), Layers.fastest(device, torch.float32))
     tower: Tower = plain.load(encoder, device).encode_text
     return tower

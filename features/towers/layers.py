@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache, partial
 from typing import Literal, Protocol
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from workbench.devices import has_onednn
+from workbench.devices import agrees, has_onednn
 
 Activation = Literal["none", "relu", "gelu", "swish"]
 _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
@@ -30,10 +30,11 @@ class Layers:
 
     device: torch.device
     dtype: torch.dtype
+    onednn: bool = False  # use its fused kernels, which are private to torch
 
-    @property
-    def onednn(self) -> bool:
-        return self.device.type == "cpu" and has_onednn()
+    @staticmethod
+    def fastest(device: torch.device, dtype: torch.dtype) -> "Layers":
+        return Layers(device, dtype, device.type == "cpu" and has_onednn() and _fused_kernels_work(dtype))
 
     def place(self, tensor: Tensor) -> Tensor:
         return tensor.to(self.device).to(self.dtype).contiguous()
@@ -113,3 +114,22 @@ class Layers:
             return y
 
         return fused
+
+
+@cache
+def _fused_kernels_work(dtype: torch.dtype) -> bool:
+    """Whether each kind of fused layer gives what the plain one does."""
+
+    def outputs(*, onednn: bool) -> Tensor:
+        layers = Layers(torch.device("cpu"), dtype, onednn)
+        numbers = torch.arange(288.0).sin()
+        kernel, bias = numbers[:144].view(4, 4, 3, 3) / 4, numbers[:4]
+        rows = layers.place(numbers.view(-1, 4))
+        images = rows.view(2, 6, 6, 4).permute(0, 3, 1, 2)
+        linear = partial(layers.linear, kernel[:, :, 0, 0], bias)
+        convolution = partial(layers.convolution, kernel, bias, 1)
+        found = [linear("gelu")(rows), linear("swish")(rows), linear()(rows, rows.clone())]
+        found += [convolution("none")(images), convolution("relu")(images, images.clone())]
+        return torch.cat([each.flatten() for each in found])
+
+    return agrees(partial(outputs, onednn=True), partial(outputs, onednn=False))

@@ -6,10 +6,12 @@ weights alone.
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cache
 
 import torch
 from torch import Tensor
 
+from workbench.devices import agrees, has_onednn
 from workbench.errors import WorkbenchError
 from workbench.features.preprocessing import Preprocessing
 from workbench.features.towers import resnet
@@ -35,8 +37,10 @@ class Levels:
 def resnet_int8(weights: WeightsFile, layers: Layers, recipe: Preprocessing) -> Callable[[Tensor], Tensor]:
     has = torch.cpu.get_capabilities()
     # Without VNNI, oneDNN's sums of products overflow 16 bits.
-    if not (layers.onednn and (has.get("avx512_vnni") or has.get("avx_vnni"))):
+    if not (layers.device.type == "cpu" and has_onednn() and (has.get("avx512_vnni") or has.get("avx_vnni"))):
         raise WorkbenchError("-int8 runs on x86 CPUs with VNNI only. Leave it out, or set WORKBENCH_DEVICE=cpu on one.")
+    if not _kernels_work():  # the plain path's vectors are others, and so have another name
+        raise WorkbenchError(f"The 8-bit kernels of torch {torch.__version__} don't work here. Leave out -int8.")
     stem, blocks = resnet.read(weights)
     # The stem reads the pixels themselves. Its padding is the mean colour, which is what normalises to zero.
     grey, std = torch.tensor([recipe.mean, recipe.std])[..., None, None]
@@ -64,6 +68,18 @@ def resnet_int8(weights: WeightsFile, layers: Layers, recipe: Preprocessing) -> 
         return resnet.finish(start(framed.permute(0, 3, 1, 2)), built)  # in steps, whose size unit length removes
 
     return encode
+
+
+@cache
+def _kernels_work() -> bool:
+    """Whether a convolution that copies its input does so, also with that input added."""
+    zeros, levels = torch.zeros(4), Levels(1.0)
+    copy = resnet.Folded(torch.eye(4)[..., None, None], zeros, 1, zeros, zeros)
+    x = torch.arange(64, dtype=torch.uint8).view(1, 4, 4, 4).permute(0, 3, 1, 2)
+    return agrees(
+        lambda: _convolution(copy, levels, levels, levels)(_convolution(copy, levels, levels)(x), x.clone()),
+        lambda: 2 * x,
+    )
 
 
 def _convolution(

@@ -1,12 +1,12 @@
 """Strict reading of a safetensors file."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
 from safetensors import SafetensorError, safe_open
-from torch import Tensor
+from torch import Tensor, nn
 
 from workbench.errors import WorkbenchError, examples
 
@@ -43,6 +43,19 @@ class WeightsFile:
         """Fail if a tensor was left unused, unless its name matches the pattern `spare`."""
         if left := sorted(name for name in self._unused if not re.search(spare, name)):
             raise WorkbenchError(f"The weights at {self.path} are of another architecture: they have {examples(left)}.")
+
+
+def load_body(model: nn.Module, tensors: Mapping[str, Tensor], path: Path, head: Collection[str] = ()) -> None:
+    """Load the tensors that came from a file. Only those of the `head` may be missing, and none may be left over."""
+    try:
+        missing, extra = model.load_state_dict(tensors, strict=False)
+    except RuntimeError as error:
+        cause = " ".join(str(error).split())[:300]
+        raise WorkbenchError(f"The weights at {path} are another model's: {cause}") from error
+    if missing := [name for name in missing if name not in head]:
+        raise WorkbenchError(f"The weights at {path} lack {examples(missing)}. Only the classifier may be missing.")
+    if extra:
+        raise WorkbenchError(f"The weights at {path} are another model's: this one has no {examples(extra)}.")
 
 
 @contextmanager

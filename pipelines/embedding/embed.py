@@ -9,7 +9,7 @@ import polars as pl
 
 from workbench import hints, progress
 from workbench.errors import WorkbenchError, examples
-from workbench.features.encoders import Encoder
+from workbench.features.encoders import Encoder, as_stored
 from workbench.features.extraction import Extracted
 from workbench.pipelines.embedding.workers import HERE, Workers
 from workbench.store import Reader, Store, datasets, vectors
@@ -46,7 +46,7 @@ def embed(
 def require_same_weights(reader: Reader, encoder: Encoder) -> None:
     """A local file can change under its name, so it is checked even when there is nothing to embed."""
     if encoder.weights.repository is None:
-        vectors.check_identity(reader, encoder.identity())
+        vectors.check_identity(reader, as_stored(reader, encoder).identity())
 
 
 def embed_selected(
@@ -76,6 +76,7 @@ def embed_images(
     with store.read() as reader:
         lacking = {view: vectors.lacking(reader, encoder.name, images, mirrored=view) for view in views}
         require_same_weights(reader, encoder)
+        encoder = as_stored(reader, encoder)
     if not (total := sum(map(len, lacking.values()))):
         return 0
     identity = encoder.identity()

@@ -64,6 +64,8 @@ def load(store: Store, name: str) -> Classifier:
 def checked_encoder(store: Store, name: str) -> Encoder:
     """The encoder of a name. Fails if its weights or preprocessing are no longer those of the stored vectors."""
     encoder = encoders.resolve(name)
+    with store.read() as reader:
+        encoder = encoders.as_stored(reader, encoder)
     identity = encoder.identity()
     with store.read() as reader:
         vectors.check_identity(reader, identity)

@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from workbench.arrays import Integers
+from workbench.devices import image_layout
 
 PADDING_SHARE = 8  # a crop moves by up to an eighth of the side: 4 of CIFAR's 32 pixels
 
@@ -18,11 +19,11 @@ class Inputs:
         self.scale, self.shift, self.size = 1 / (255 * spread), -centre / spread, size
 
     def __call__(self, pixels: Tensor) -> Tensor:
-        """Images (n, 3, size, size), channels last, for pixels (n, side, side, 3)."""
+        """Images (n, 3, size, size), in the device's layout, for pixels (n, side, side, 3)."""
         images = torch.addcmul(self.shift, pixels.permute(0, 3, 1, 2).float(), self.scale)
         if pixels.shape[1] != self.size:
             images = functional.interpolate(images, (self.size, self.size), mode="bilinear")
-        return images.contiguous(memory_format=torch.channels_last)
+        return images.contiguous(memory_format=image_layout(images.device))
 
 
 def draw_moves(random: np.random.Generator, count: int, side: int, *, crop: bool, mirror: bool) -> Integers:

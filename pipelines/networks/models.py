@@ -1,22 +1,24 @@
 """A network at the start of its training: random, or with pretrained weights that are all accounted for."""
 
-from functools import partial
-from pathlib import Path
+from collections.abc import Callable
 
 import torch
 from safetensors.torch import load_file
 from torch import nn
 
 from workbench import hints
-from workbench.errors import WorkbenchError, examples
-from workbench.features.towers.weights_file import readable
+from workbench.devices import image_layout
+from workbench.errors import WorkbenchError
+from workbench.features.towers import timm_models
+from workbench.features.towers.weights_file import load_body, readable
+from workbench.features.weights import Weights
 from workbench.pipelines.networks import architectures, backbones
 from workbench.pipelines.networks.recipes import Recipe
 
 
 def start(recipe: Recipe, classes: int, seed: int) -> nn.Module:
     weights = backbones.resolve(recipe.model, pretrained=recipe.pretrained).weights
-    load = partial(load_pretrained, path=weights.path()) if weights else None
+    load = _loader(recipe.model, weights) if weights else None
     torch.manual_seed(seed)
     model = architectures.build(recipe.model, classes, recipe.size, load)
     if recipe.model.startswith("timm:"):
@@ -37,25 +39,20 @@ def hasten_statistics(model: nn.Module, steps: int) -> None:
 
 
 def place(model: nn.Module, device: torch.device) -> nn.Module:
-    placed: nn.Module = model.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    placed: nn.Module = model.to(device, memory_format=image_layout(device))  # type: ignore[call-overload]
     return placed
 
 
-def load_pretrained(model: nn.Module, path: Path) -> None:
-    """Load everything but the classifier, which is new. Any other weight that is missing or left over is an error."""
-    head = getattr(model, "pretrained_cfg", {}).get("classifier", "fc")
-    heads = tuple(f"{name}." for name in ([head] if isinstance(head, str) else head))
+def _loader(model: str, weights: Weights) -> Callable[[nn.Module], None]:
+    """A function that gives a network all its weights but those of the classifier, which is new."""
+    path = weights.path()
+    if model.startswith("timm:"):
+        body = timm_models.load(model.removeprefix("timm:").partition("/")[0], weights).state_dict()
+        return lambda network: load_body(network, body, path, network.state_dict().keys() - body.keys())
+    head = ("fc.weight", "fc.bias")
     with readable(path):
-        body = {name: tensor for name, tensor in load_file(path).items() if not name.startswith(heads)}
-    try:
-        missing, extra = model.load_state_dict(body, strict=False)
-    except RuntimeError as error:
-        cause = " ".join(str(error).split())[:300]
-        raise WorkbenchError(f"The weights at {path} are another model's: {cause}") from error
-    if missing := [name for name in missing if not name.startswith(heads)]:
-        raise WorkbenchError(f"The weights at {path} lack {examples(missing)}. Only the classifier may be missing.")
-    if extra:
-        raise WorkbenchError(f"The weights at {path} are another model's: this one has no {examples(extra)}.")
+        body = {name: tensor for name, tensor in load_file(path).items() if name not in head}
+    return lambda network: load_body(network, body, path, head)
 
 
 def _require_size(model: nn.Module, recipe: Recipe) -> None:

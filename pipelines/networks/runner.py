@@ -2,7 +2,6 @@
 
 import logging
 import math
-import re
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,7 +13,7 @@ import torch
 
 from workbench import digests, hints
 from workbench.arrays import Integers
-from workbench.devices import best_device
+from workbench.devices import best_device, is_out_of_memory
 from workbench.errors import WorkbenchError, examples
 from workbench.pipelines.networks import backbones, loop, models, pixels
 from workbench.pipelines.networks.checkpoints import Checkpoint
@@ -38,11 +37,11 @@ def run(store: Store, plan: runs.Plan, recipe: Recipe, checkpoint: Checkpoint, c
 
 @contextmanager
 def memory_explained(recipe: Recipe) -> Iterator[None]:
-    """Only CUDA has an error of its own for this, which is why only there a batch is split instead."""
+    """For a lack of memory that splitting the batches did not cure."""
     try:
         yield
     except RuntimeError as error:
-        if not isinstance(error, torch.OutOfMemoryError) and not re.search("out of memory|can't allocate", str(error)):
+        if not is_out_of_memory(error):
             raise
         device = best_device().type
         raise WorkbenchError(

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from workbench.arrays import Floats
+from workbench.devices import is_out_of_memory
 from workbench.pipelines.networks.inputs import Inputs
 
 STUDY_BATCH = 100  # with batch statistics, the reference studies' test images go through this many at a time
@@ -33,8 +34,8 @@ class NetworkScorer:
         while True:
             try:
                 return torch.cat([self._logits(part) for part in pixels.split(self.batch_size)])
-            except torch.OutOfMemoryError:
-                if self.batch_size == 1 or self.batch_statistics:
+            except RuntimeError as error:
+                if not is_out_of_memory(error) or self.batch_size == 1 or self.batch_statistics:
                     raise
                 self.batch_size //= 2
 

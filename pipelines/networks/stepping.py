@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from workbench.arrays import Integers
-from workbench.devices import fast_dtype
+from workbench.devices import fast_dtype, is_out_of_memory
 from workbench.pipelines.networks import inputs
 from workbench.pipelines.networks.inputs import Inputs
 from workbench.pipelines.networks.recipes import Recipe
@@ -64,8 +64,8 @@ class Step:
         while True:
             try:
                 return self._replay(pixels, targets) if self.capturable else self._compute(pixels, targets)
-            except torch.OutOfMemoryError:
-                if len(pixels) < 4 * self.parts:  # BatchNorm needs two images
+            except RuntimeError as error:
+                if not is_out_of_memory(error) or len(pixels) < 4 * self.parts:  # BatchNorm needs two images
                     raise
             self.parts, self.graph, self.eager_steps = 2 * self.parts, None, 0
             log.info(f"The device ran out of memory. Going on with each batch in {self.parts} accumulated parts.")
