@@ -104,7 +104,7 @@ _CAPTIONS: dict[str, Any] = {
     "label": str,
     "predicted": "→ {}".format,
     "mistaken_for": "→ {}".format,
-    "suggested": "looks like {}".format,
+    "suggested": "→ {}".format,
     "confidence": wording.percent,
     "probability": wording.percent,
     "similarity": "{:.3f}".format,
