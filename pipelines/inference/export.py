@@ -1,6 +1,7 @@
 """The job that writes a run's classifier into a folder, for use without this project."""
 
 import json
+import logging
 import shutil
 from importlib.util import find_spec
 from pathlib import Path
@@ -11,8 +12,10 @@ from workbench import hints
 from workbench.errors import WorkbenchError
 from workbench.features import pictures
 from workbench.pipelines.inference import classifier, descriptions, drafts
+from workbench.pipelines.inference.classifier import Classifier
 from workbench.store import Store
 
+log = logging.getLogger("workbench")
 HEAD_EXAMPLE, ONNX_EXAMPLE = (Path(__file__).with_name(f"{kind}_example.py.txt") for kind in ("head", "onnx"))
 ONNX_PACKAGES = ("onnx", "onnxscript", "onnxruntime")
 
@@ -20,6 +23,8 @@ ONNX_PACKAGES = ("onnx", "onnxscript", "onnxruntime")
 def export(store: Store, run_name: str, folder: Path) -> list[Path]:
     """Write the weights, their description and an example, and return their paths. No file is ever overwritten."""
     model = classifier.load(store, run_name)
+    if difference := _rounding_difference(model):
+        log.warning(difference)
     copies = {"pictures.py": Path(pictures.__file__)}
     if model.is_head:
         details = descriptions.of_head(model) | descriptions.of_encoder(model.encoder)
@@ -53,6 +58,8 @@ def export_onnx(store: Store, run_name: str, folder: Path) -> list[Path]:
             f"{hints.quote(hints.program('pip'))} install 'feature-workbench[onnx]'"
         )
     model = classifier.load(store, run_name)
+    if difference := _rounding_difference(model):  # the file's metadata would claim another model's scores
+        raise WorkbenchError(difference)
     copies = {"example.py": ONNX_EXAMPLE, "pictures.py": Path(pictures.__file__)}
     names = ["model.onnx", *copies]
     with drafts.draft(folder, names) as draft:
@@ -62,3 +69,13 @@ def export_onnx(store: Store, run_name: str, folder: Path) -> list[Path]:
         for name, source in copies.items():
             shutil.copyfile(source, draft / name)
     return [folder / name for name in names]
+
+
+def _rounding_difference(model: Classifier) -> str | None:
+    if not (model.is_head and model.encoder.family.endswith("-int8")):
+        return None
+    refit = hints.call("fit", model.run.dataset, encoder=model.encoder.name.replace("-int8", ""))
+    return (
+        f"{model.run.name!r} was fitted on 8-bit vectors, and an export computes in float32, which changes several "
+        f"predictions in a hundred. Fit a head with {refit}, and export that."
+    )

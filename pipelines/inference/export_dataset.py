@@ -17,7 +17,7 @@ from workbench.tables import formats, matching, spreadsheets
 from workbench.wording import count
 
 log = logging.getLogger("workbench")
-TABLE, UNLABELLED = "images.csv", "unlabelled"
+TABLE, UNLABELLED = "labels.csv", "unlabelled"
 COLUMNS = ("path", "label", "split", "group", "image_id")
 # The formats that torchvision's ImageFolder reads, and the extensions by which it finds them.
 EXTENSIONS = {

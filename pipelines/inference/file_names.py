@@ -5,7 +5,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 
-from workbench.features.sources.folders import CLUTTER
+from workbench.features.sources.walking import CLUTTER
 
 LONGEST = 120  # bytes. File systems take 143 or more, which leaves room for a number and an extension
 FORBIDDEN = re.compile(r'[\x00-\x1f\x7f/\\:*?"<>|]|^[.\s]|[.\s]$')  # a leading dot would hide it

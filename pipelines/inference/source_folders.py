@@ -8,6 +8,18 @@ from pathlib import Path
 from workbench.errors import WorkbenchError
 from workbench.store import Store
 
+# A list's own folder is `searched` if images are found there by their bare names, or taken in though unlisted.
+SOURCES = """
+SELECT dataset, source,
+       list(DISTINCT parse_dirpath(file)) FILTER (own_file),
+       bool_or(unlisted OR own_file AND nfc_normalize(file) NOT IN (image_id, parse_dirpath(source) || '/' || image_id))
+FROM datasets
+LEFT JOIN source_options USING (dataset)
+LEFT JOIN (SELECT *, file_row IS NULL AND file <> '' AS own_file FROM images) USING (dataset)
+GROUP BY dataset, source
+ORDER BY dataset
+"""
+
 
 def require_outside(store: Store, target: Path) -> None:
     """Fail if `target` lies in the record, or in a source of any data set, by whichever path or link."""
@@ -15,13 +27,8 @@ def require_outside(store: Store, target: Path) -> None:
     above = set(map(_identity, (real, *real.parents)))
     if _identity(store.folder) in above:
         raise WorkbenchError(f"{target} is inside the workspace's private folder. Name a place outside it.")
-    sources = store.sql(
-        """SELECT dataset, source,
-                  list(DISTINCT parse_dirpath(file)) FILTER (file_row IS NULL AND file <> '') AS folders
-           FROM datasets LEFT JOIN images USING (dataset) GROUP BY ALL ORDER BY dataset"""
-    )
-    for dataset, source, with_images in sources.iter_rows():
-        for folder in _folders(Path(source), [Path(folder) for folder in with_images or ()]):
+    for dataset, source, with_images, searched in store.sql(SOURCES).iter_rows():
+        for folder in _folders(Path(source), [Path(folder) for folder in with_images or ()], searched=searched):
             if _identity(folder) in above:
                 raise WorkbenchError(
                     f"{target} is inside {folder}, which holds the source of {dataset!r}. "
@@ -29,7 +36,7 @@ def require_outside(store: Store, target: Path) -> None:
                 )
 
 
-def _folders(source: Path, with_images: list[Path]) -> Iterator[Path]:
+def _folders(source: Path, with_images: list[Path], *, searched: bool) -> Iterator[Path]:
     """A folder that is a source, and wherever it links to. Of a list, the folders that hold its images."""
     with_images = [folder for folder in with_images if folder.is_absolute()]
     yield from with_images
@@ -37,6 +44,8 @@ def _folders(source: Path, with_images: list[Path]) -> Iterator[Path]:
         return
     if not source.is_file():
         yield from _with_links(source)
+    elif searched and with_images:
+        yield from _with_links(source.parent)
     elif beside := [folder for folder in with_images if folder.is_relative_to(source.parent)]:
         yield from _with_links(Path(os.path.commonpath(beside)))
 
