@@ -1,132 +1,146 @@
-"""A folder of class folders, with or without split folders above them."""
+"""Images in a folder or an archive. Their labels come from the folders' names, from tables among them, or a pattern."""
 
 import logging
-import re
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 
 import polars as pl
 
-from workbench import digests
+from workbench import digests, hints, limits
 from workbench.errors import WorkbenchError, examples
 from workbench.features import reading
-from workbench.features.sources.labels import UNLABELLED
-from workbench.features.sources.listing import (
-    SPLIT_NAMES,
-    Listing,
-    Source,
-    canonical,
-    entries,
-    file_stamp,
-    in_natural_order,
-    one_spelling,
-)
-from workbench.features.sources.walking import is_image
+from workbench.features.reading import archives
+from workbench.features.sources import found_tables, layout, patterns, walking
+from workbench.features.sources import listing as shared
+from workbench.features.sources.listing import NO_LABELS, Listing, ReadOptions, Source, canonical, file_stamp
 from workbench.tables import formats, matching
 
 log = logging.getLogger("workbench")
+NOT_UTF8 = "the name is not valid UTF-8: rename the file"
+PLACES = pl.Schema({"file": pl.String, "file_row": pl.Int64, "file_stamp": pl.String})
+
+FilePlace = tuple[str, int | None, str]  # as PLACES
 
 
-def from_files(root: Path, files: list[str]) -> Source:
+@dataclass(frozen=True)
+class FileTree:
+    root: Path
+    images: dict[str, FilePlace]  # by path from the root
+    others: list[str]
+    read: Callable[[str], bytes]  # one of the others
+
+
+def from_files(root: Path, files: list[str], options: ReadOptions) -> Source:
     origin = reading.path_text(root)
-    images = [file for file in files if is_image(file)]
+    images = [file for file in files if walking.is_image(file)]
+    others = [file for file in files if not walking.is_image(file)]
+    _require_images(root, images, others)
+    tables = found_tables.candidates(others, images)
+    if options.label_column not in (None, NO_LABELS) and not tables:
+        raise found_tables.no_table(root)
+    stamps, table_stamps = ([file_stamp(f"{origin}/{file}") for file in some] for some in (images, tables))
+
+    def listing() -> Listing:
+        places = {file: (f"{origin}/{file}", None, stamp) for file, stamp in zip(images, stamps, strict=True)}
+        tree = FileTree(root, dict(places), others, lambda file: formats.read_bytes(root / reading.system_path(file)))
+        return _listing(tree, options)
+
+    stamp = digests.of_values(origin, images, stamps, tables, table_stamps, options.pattern)
+    return Source(origin, canonical(root.name), stamp, listing)
+
+
+def from_archive(path: Path, options: ReadOptions) -> Source:
+    origin, name = reading.path_text(path), canonical(archives.SUFFIX.sub("", path.name))
+    stamp = digests.of_values(origin, file_stamp(path), options.pattern)
+    return Source(origin, name, stamp, lambda: _listing(archive_tree(path), options))
+
+
+def archive_tree(path: Path) -> FileTree:
+    try:
+        archive = archives.opened(path)
+        members = archive.members()
+    except archives.BadArchive as error:
+        raise WorkbenchError(f"Can't read the archive {path}: {error}. Unpack it, and give the folder.") from error
+    if outside := sorted(name for name in members if name.startswith("../")):
+        log.warning(f"Left out what would be unpacked outside the archive's folder: {examples(outside)}.")
+    files = sorted(name for name in members if not any(map(walking.is_clutter, name.split("/"))))
+    depth = max((file.count("/") for file in files), default=0)
+    limits.check(depth, limits.FOLDER_DEPTH, f"folders inside each other in {path}", "Move the images up.")
+
+    def read(file: str) -> bytes:
+        try:
+            return archive.read(members[file], limits.TABLE_BYTES)
+        except archives.BadArchive as error:
+            raise WorkbenchError(f"Can't read {file} in {path}: {error}.") from error
+
+    origin, stamp = reading.path_text(path), file_stamp(path)
+    images: dict[str, FilePlace] = {file: (origin, members[file], stamp) for file in files if walking.is_image(file)}
+    others = [file for file in files if file not in images]
+    _require_images(path, list(images), others)
+    return FileTree(path, images, others, read)
+
+
+def _require_images(root: Path, images: list[str], others: list[str]) -> None:
     if not images:
-        raise WorkbenchError(f"There are no images in {root}. Put each class's images in a folder named after it.")
-    stamps = [file_stamp(f"{origin}/{file}") for file in images]
-    others = [file for file in files if not is_image(file)]
-    stamp = digests.of_values(origin, images, stamps)
-    return Source(origin, canonical(root.name), stamp, lambda: _listing(origin, images, stamps, others))
+        fix = "Put each class's images in a folder named after it."
+        if packed := [file for file in others if archives.is_archive(file)]:
+            fix = f"It holds {examples(packed)}: give an archive itself as the source, or unpack it."
+        raise WorkbenchError(f"There are no images in {root}. {fix}")
 
 
-def _listing(root: str, files: list[str], stamps: list[str], others: list[str]) -> Listing:
-    if others:
-        log.info(f"Ignored what isn't an image in a supported format: {examples(others)}.")
-    ids = [canonical(file) for file in files]
-    folders = {image_id.rpartition("/")[0] for image_id in ids}
-    found_places = _splits_and_labels({tuple(filter(None, folder.split("/"))) for folder in folders})
-    places = {"/".join(parts): place for parts, place in found_places.items()}
-    rows, skipped, seen = [], [], set()
-    for image_id, file, stamp in zip(ids, files, stamps, strict=True):
-        if file != file.encode(errors="replace").decode():
-            skipped.append((image_id, "the name is not valid UTF-8: rename the file"))
-        elif image_id in seen:
+def _listing(tree: FileTree, options: ReadOptions) -> Listing:
+    usable: dict[str, FilePlace] = {}
+    skipped = []
+    for file, place in tree.images.items():
+        if not walking.is_utf8(file + place[0]):
+            skipped.append((canonical(file), NOT_UTF8))
+        elif usable.setdefault(image_id := canonical(file), place) is not place:
             skipped.append((image_id, "another file has this name in another Unicode form: rename one"))
-        else:
-            seen.add(image_id)
-            rows.append((image_id, *places[image_id.rpartition("/")[0]], f"{root}/{file}", stamp))
-    columns = dict.fromkeys(("image_id", "split", "label", "file", "file_stamp"), pl.String)
-    found = entries(pl.DataFrame(rows, columns, orient="row")).sort("image_id")
-    pairs = found.select("split", "label").drop_nulls("label").unique().rows()
-    if len({(split, matching.name_key(label)) for split, label in pairs}) == len(pairs):  # train/Cat, but test/cat
-        found = found.with_columns(one_spelling(found["label"]))
-    lists = [file for file in others if file.lower().endswith(formats.SUFFIXES)]
-    if lists and found["label"].n_unique() < 2:
-        log.info(f"If {lists[0]} lists the images' labels, give that file as the source.")
-    return Listing(found, in_natural_order(found["label"].drop_nulls().unique()), skipped)
+    rows = pl.DataFrame(list(usable.values()), PLACES, orient="row")
+    rows = rows.with_columns(image_id=pl.Series(list(usable), dtype=pl.String)).sort("image_id")
+    if rows.is_empty():
+        return shared.listing_of(rows.with_columns(label=None), skipped=skipped)
 
+    folders = rows["image_id"].str.replace(r"/?[^/]*$", "")
+    fields = patterns.fields(options.pattern, rows["image_id"]) if options.pattern else pl.DataFrame()
+    rows = rows.hstack(_by_folder(folders, fields))
+    by_folder = rows["label"]
+    tables = found_tables.candidates(filter(walking.is_utf8, tree.others), list(tree.images))
+    chosen = NO_LABELS if "label" in fields else options.label_column
+    rows, lost, used = found_tables.apply(rows, tree.root, tables, tree.read, chosen)
+    if "label" in fields:
+        rows = rows.with_columns(shared.one_spelling(fields["label"]))
+        fields = fields.drop("label")
+    rows = shared.overlaid(rows, fields)
 
-def _split_folders(names: set[str]) -> dict[str, str]:
-    """The split of each folder that is called like one, or that differs from another only in a split's name."""
-    by_rest: dict[tuple[str, ...], dict[str, str]] = {}
-    for name in sorted(names):
-        words = re.split(r"([\W_\d]+)", name.casefold())
-        if word := next((word for word in words if word in SPLIT_NAMES), None):
-            by_rest.setdefault(tuple(other for other in words if other != word), {})[name] = SPLIT_NAMES[word]
-    alike = (found for rest, found in by_rest.items() if not rest or len(set(found.values())) > 1)
-    return {name: split for found in alike for name, split in found.items()}
-
-
-def _splits_and_labels(folders: set[tuple[str, ...]]) -> dict[tuple[str, ...], tuple[str | None, str | None]]:
-    """The split and the class of each folder that holds images. The class is the first folder below the split."""
-
-    def named(depth: int) -> set[str]:
-        return {f[depth] for f in folders if len(f) > depth and f[depth].casefold() not in UNLABELLED}
-
-    def has_subfolders(depth: int, names: set[str]) -> bool:
-        return any(len(f) > depth + 1 and f[depth] in names for f in folders)
-
-    # An unpacked archive often wraps everything in one folder.
-    depth = 0
-    while len(top := named(depth)) == 1 and has_subfolders(depth, top) and min(top).casefold() not in SPLIT_NAMES:
-        depth += 1
-    split_of = _split_folders(top)
-    split_folders = set(split_of)
-    # A class called "train" or "test" has other classes beside it. Splits hold class folders of their own.
-    signs = has_subfolders(depth, split_folders), split_folders == top, len(split_folders) > 1
-    by_split = sum(signs) >= 2
-    if by_split and (strays := sorted(top - split_folders)):
-        raise WorkbenchError(
-            f"Beside the split folders {examples(sorted(split_folders))} there are images in {examples(strays)}. "
-            "Move those into a split, into a folder called 'unlabelled', or out of the source."
+    if ignored := [canonical(file) for file in tree.others if file not in used]:
+        log.info(f"Ignored what isn't an image in a supported format or a table about them: {examples(ignored)}.")
+    if not options.pattern and rows["label"].equals(by_folder):
+        layout.warn_of_splits_as_classes(folders.unique(), by_folder.drop_nulls().unique().to_list())
+        layout.suggest_pattern(folders.unique())
+    if not options.pattern and not rows["label"].count():
+        log.info(
+            f"If the labels are in the files' names, pass a pattern such as {hints.option('pattern', '{label}_*')}."
         )
+    return shared.listing_of(rows, skipped=skipped + lost)
 
-    suspects = {name for name in top if SPLIT_NAMES.keys() & re.split(r"[\W_\d]+", name.casefold())}
-    if not by_split and has_subfolders(depth, suspects):
-        log.warning(
-            f"Took {examples(sorted(suspects))} for classes. If they are splits, call them train, validation and test, "
-            "and keep no other images beside them."
-        )
-    in_classes = [f for f in folders if len(f) > depth and f[depth] in top]
-    inner_splits = not by_split and all(
-        len(f) > depth + 1 and f[depth + 1].casefold() in SPLIT_NAMES for f in in_classes
+
+def _by_folder(folders: pl.Series, fields: pl.DataFrame) -> pl.DataFrame:
+    """The split and the label that each folder's name gives, where a pattern's `fields` don't explain it otherwise."""
+    try:
+        places = layout.places(folders.unique())
+    except WorkbenchError:
+        if fields.is_empty():
+            raise
+        places = {}
+    splits, labels = (
+        folders.replace_strict({f: place[at] for f, place in places.items()}, default=None, return_dtype=pl.String)
+        for at in (0, 1)
     )
-    # The same wrapping inside a split: train/train/cat, or train/images/cat.
-    wrapped = {
-        name
-        for name in (split_folders if by_split else ())
-        if all(
-            len(f) > depth + 2 and f[depth + 1].casefold() in (name.casefold(), "images")
-            for f in in_classes
-            if f[depth] == name
-        )
-    }
-
-    places = {}
-    for folder in folders:
-        below = () if any(part.casefold() in UNLABELLED for part in folder[:depth]) else folder[depth:]
-        split = None
-        if below and below[0] in top and by_split:
-            split, below = split_of[below[0]], below[1 + (below[0] in wrapped) :]
-        elif below and below[0] in top and inner_splits:
-            split = SPLIT_NAMES[below[1].casefold()]
-        places[folder] = split, below[0] if below and below[0].casefold() not in UNLABELLED else None
-    return places
+    pairs = pl.DataFrame({"split": splits, "label": labels}).drop_nulls("label").unique().rows()
+    if "label" in fields or any((column == labels).all() and (column == labels).any() for column in fields):
+        labels = labels.clear(len(labels))
+    elif len({(split, matching.name_key(label)) for split, label in pairs}) == len(pairs):  # train/Cat, but test/cat
+        labels = shared.one_spelling(labels)
+    return pl.DataFrame({"split": splits, "label": labels})

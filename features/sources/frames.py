@@ -46,9 +46,7 @@ def source(folder: Path, options: ReadOptions) -> Source:
     """What `save` wrote: a table with the images in it, or a list of their paths."""
     files = sorted(folder.glob("*.parquet"))
     base = Path(reading.system_path(json.loads((folder / BASE).read_text(encoding="utf-8"))))
-    found = parquet.from_files(folder, files, options.label_column) or lists.source(
-        _joined(files), options.label_column, base
-    )
+    found = parquet.from_files(folder, files, options) or lists.source(_joined(files), options, base)
     return replace(found, origin=str(folder), options=options)
 
 

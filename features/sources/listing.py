@@ -10,7 +10,7 @@ from pathlib import Path
 
 import polars as pl
 
-from workbench import hints, tables
+from workbench import hints, limits, tables
 from workbench.errors import WorkbenchError, examples, unknown
 from workbench.features import reading
 from workbench.tables import matching, missing
@@ -42,6 +42,14 @@ SPLIT_NAMES = {
 NO_LABELS = "none"  # as the label column
 SPLIT_COLUMNS = ("split", "subset", "set", "partition")
 GROUP_COLUMNS = ("group", "group_id")
+LABEL_COLUMNS = (*tables.LABEL_COLUMNS, "choice")
+# Columns that are never taken for the labels unasked. The last five are Label Studio's.
+NOT_LABELS = (
+    "index", "width", "height", "url", "caption",
+    "annotator", "annotation_id", "created_at", "updated_at", "lead_time",
+)  # fmt: skip
+KEPT = "metadata:"  # starts the name of a column of metadata, beside the entries' own
+NO_FILE = "no such file, or several that could be meant"
 
 
 @dataclass(frozen=True)
@@ -80,6 +88,33 @@ def entries(rows: pl.DataFrame) -> pl.DataFrame:
     return rows.select((pl.col(n) if n in rows.columns else pl.lit(None)).cast(t).alias(n) for n, t in COLUMNS.items())
 
 
+def listing_of(rows: pl.DataFrame, classes: Sequence[str] = (), skipped: Sequence[tuple[str, str]] = ()) -> Listing:
+    """`rows` has some of COLUMNS, and any KEPT ones. Declared `classes` come before the others."""
+    found = entries(rows)
+    cells = (
+        rows.select(
+            "image_id", key=pl.lit(name.removeprefix(KEPT)), value=missing.as_null(rows[name].str.strip_chars())
+        )
+        for name in rows.columns
+        if name.startswith(KEPT)
+    )
+    metadata = pl.concat([METADATA.to_frame(), *cells]).drop_nulls("value")
+    in_order = dict.fromkeys([*classes, *in_natural_order(found["label"].drop_nulls().unique())])
+    return Listing(found, list(in_order), list(skipped), metadata)
+
+
+def overlaid(rows: pl.DataFrame, fields: pl.DataFrame) -> pl.DataFrame:
+    """`rows` with the columns of `fields`, which win wherever they have a value."""
+    return rows.with_columns(new.fill_null(rows[new.name]) if new.name in rows else new for new in fields)
+
+
+def few_enough(columns: list[str], file: Path) -> list[str]:
+    """The columns to keep as metadata."""
+    if left_out := columns[limits.METADATA_COLUMNS :]:
+        log.warning(f"Only {limits.METADATA_COLUMNS} columns of {file} are kept as metadata, not {examples(left_out)}.")
+    return columns[: limits.METADATA_COLUMNS]
+
+
 def canonical(name: str) -> str:
     """One spelling for accents, which macOS and other systems store differently. Stray bytes are escaped."""
     return unicodedata.normalize("NFC", name.encode(errors="surrogateescape").decode(errors="backslashreplace"))
@@ -100,7 +135,7 @@ def label_column(columns: Sequence[str], candidates: Sequence[str], chosen: str 
         if (found := chosen if chosen in columns else matching.heading(columns, [chosen])) or chosen == NO_LABELS:
             return found
         raise unknown(f"column of {file}:", chosen, columns)
-    if found := matching.heading(columns, tables.LABEL_COLUMNS):
+    if found := matching.heading(columns, LABEL_COLUMNS):
         candidates = [name for name in columns if matching.heading([name], [found])]  # "label" beside "Label"
     if len(candidates) > 1:
         raise WorkbenchError(

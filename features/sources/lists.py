@@ -1,7 +1,8 @@
-"""A table of paths and labels, with optional split and group columns."""
+"""A table of paths and labels as the source, with optional split and group columns."""
 
 import logging
 import os
+from functools import partial
 from pathlib import Path
 
 import polars as pl
@@ -9,76 +10,106 @@ import polars as pl
 from workbench import digests, hints, tables
 from workbench.errors import WorkbenchError, examples
 from workbench.features import reading
-from workbench.features.sources import labels, walking
+from workbench.features.sources import columns, layout, lookup, patterns, walking
 from workbench.features.sources import listing as shared
-from workbench.features.sources.listing import Listing, Source, canonical, entries, file_stamp, in_natural_order
-from workbench.tables import matching, missing
+from workbench.features.sources.image_tables import ImageTable
+from workbench.features.sources.listing import Listing, ReadOptions, Source, canonical, file_stamp
+from workbench.features.sources.lookup import ImageNames
+from workbench.tables import formats, matching
 
 log = logging.getLogger("workbench")
-PATH_COLUMNS = (*tables.PATH_COLUMNS, "image_id", "id")
-KNOWN_COLUMNS = (*PATH_COLUMNS, *shared.SPLIT_COLUMNS, *shared.GROUP_COLUMNS)
 
 
-def source(given: Path | pl.DataFrame, label_column: str | None, base: Path) -> Source:
+def source(given: Path | pl.DataFrame, options: ReadOptions, base: Path) -> Source:
     """A list whose relative paths start at `base`."""
-    table = tables.read(given, (*KNOWN_COLUMNS, *tables.LABEL_COLUMNS))
-    path, rows = table.path, _rows(table, label_column, base)
-    stamp = digests.of_values(str(path), digests.of_rows(rows))
-    return Source(reading.path_text(path), canonical(path.stem), stamp, lambda: _listing(path, rows, base))
+    beside = ImageNames(partial(_images_below, base))
+    if isinstance(given, Path):
+        table = ImageTable(given, formats.read_bytes(given), beside.could_name).read()
+    else:
+        table = tables.read(given, ())
+    path, root = table.path, reading.path_text(base).rstrip("/") + "/"
+    rows = _rows(table, options.label_column, root, beside)
+    if options.unlisted:
+        files = _unlisted(rows, root, beside)
+        ids = [canonical(file.removeprefix(root)) for file in files]
+        more = {"image_id": ids, "file": files, "file_stamp": list(map(file_stamp, files))}
+        rows = pl.concat([rows, pl.DataFrame(more, dict.fromkeys(more, pl.String))], how="diagonal")
+    if options.pattern:
+        rows = shared.overlaid(rows, patterns.fields(options.pattern, rows["image_id"]))
+
+    def listing() -> Listing:
+        has_neighbours = isinstance(given, Path) and rows["file"].str.starts_with(root).any()
+        if has_neighbours and not options.unlisted and (files := _unlisted(rows, root, beside)):
+            log.info(
+                f"{path.name} doesn't name {len(files):,} of the images beside it, such as "
+                f"{files[0].removeprefix(root)!r}. {hints.option('unlisted', True)} takes them in, as unlabelled."
+            )
+        return _listing(path, rows, base)
+
+    origin = reading.path_text(path)
+    return Source(origin, canonical(path.stem), digests.of_values(origin, rows.columns, digests.of_rows(rows)), listing)
 
 
-def _rows(table: tables.Table, chosen: str | None, base: Path) -> pl.DataFrame:
-    """The list's entries. `file` is NULL for one that can't be found."""
+def _images_below(base: Path) -> list[str]:
+    return [file for file in walking.walk(base, strict=False) if walking.is_image(file) and walking.is_utf8(file)]
+
+
+def _unlisted(rows: pl.DataFrame, root: str, beside: ImageNames) -> list[str]:
+    listed = set(map(os.path.normpath, rows["file"].drop_nulls()))
+    ids = set(rows["image_id"])
+    return [root + file for file in beside.files if root + file not in listed and canonical(file) not in ids]
+
+
+def _rows(table: tables.Table, chosen: str | None, root: str, beside: ImageNames) -> pl.DataFrame:
+    """The list's entries and metadata. `file` is NULL for one that can't be found."""
     table.require_rows()
-    path, names = table.path, table.columns.columns
-    if (of_paths := matching.heading(names, PATH_COLUMNS)) is None:
-        raise WorkbenchError(f"{path} needs a column called 'path'. It has {examples(names, most=10)}.")
-    others = [n for n in names if not (matching.heading([n], KNOWN_COLUMNS) or n.startswith(tables.UNNAMED))]
-    of_labels = shared.label_column(names, others, chosen, path)
-    if of_labels and not chosen and not matching.heading([of_labels], tables.LABEL_COLUMNS):
-        log.info(f"The labels are in the column {of_labels!r}. {hints.option('label_column')} names another.")
+    path = table.path
+    if (of_paths := columns.of_paths(table, beside.could_name)) is None:
+        raise WorkbenchError(f"{path} needs a column called 'path'. It has {examples(table.columns.columns, most=10)}.")
+    of_labels = columns.of_labels(table, of_paths, chosen)
+    of_splits = columns.of_splits(table, [of_paths, *of_labels])
+    labels, splits = columns.read_labels(table, of_labels, chosen), shared.splits_of(table.texts(of_splits), path)
+    columns.note_a_guess(of_labels, chosen)
 
-    names = [name for name in names if name != of_labels]  # the user may choose one called "group"
     written = table.filled(of_paths).to_list()
-    files = _files(base, written)
-    inside = canonical(f"{base}/")
-    return pl.DataFrame(
-        {
-            "image_id": [matching.plain_path(text).removeprefix(inside) for text in written],
-            "split": shared.splits_of(table.texts(matching.heading(names, shared.SPLIT_COLUMNS)), path),
-            "label": labels.from_texts(table.texts(of_labels), path),
-            "group": missing.as_null(table.texts(matching.heading(names, shared.GROUP_COLUMNS))).str.normalize("NFC"),
-            "file": pl.Series([files.get(text) for text in written], dtype=pl.String),
-            "file_stamp": [file_stamp(Path(files[text])) if text in files else "" for text in written],
-        }
+    inside = canonical(root)
+    ids = [matching.plain_path(text).removeprefix(inside) for text in written]
+    files = _at_their_paths(written, root)
+    lost = [text for text, file in zip(written, files, strict=True) if file is None]
+    if len(lost) == len(files):
+        found = lookup.find(written, [split or layout.split_in(path.stem) for split in splits], beside.files)
+        files = [file and root + file for file in found]
+        ids = _distinct_ids(ids, found)
+    elif not all(text.startswith(("/", "~")) for text in lost):  # another letter case or Unicode form
+        matched = {text: root + file for text, file in matching.paths(written, beside.files).items()}
+        files = [file or matched.get(text) for text, file in zip(written, files, strict=True)]
+    rows = {"image_id": ids, "split": splits, "label": labels, "file": pl.Series(files, dtype=pl.String)}
+    return pl.DataFrame(rows | {"file_stamp": [file_stamp(file) if file else "" for file in files]}).hstack(
+        columns.groups_and_metadata(table, [of_paths, of_splits, *of_labels])
     )
 
 
-def _files(root: Path, written: list[str]) -> dict[str, str]:
-    """The file that each path stands for. A relative path starts at the list's folder."""
-    found = {}
-    for text in set(written):
-        for spelling in (text, matching.plain_path(text)):
-            # Unlike pathlib's, these never raise, whatever a cell holds.
-            if os.path.isfile(place := root / os.path.expanduser(reading.system_path(spelling))):  # noqa: PTH111, PTH113
-                found[text] = reading.path_text(place)
-                break
-    lost = set(written) - found.keys()
-    if not lost or (found and all(text.startswith(("/", "~")) for text in lost)):
-        return found
-    below = [
-        file for file in walking.walk(root) if walking.is_image(file) and file == file.encode(errors="replace").decode()
+def _at_their_paths(written: list[str], root: str) -> list[str | None]:
+    """The file at each path. A relative one starts at `root`."""
+
+    def at(text: str) -> str | None:
+        # Unlike pathlib's, these never raise, whatever a cell holds.
+        place = os.path.join(root, os.path.expanduser(text) if text[0] == "~" else text)  # noqa: PTH111, PTH118
+        if not os.path.isfile(reading.system_path(place)):  # noqa: PTH113
+            return None
+        return str(Path(place)) if "/./" in place or "//" in place else place
+
+    return [at(text) or at(matching.plain_path(text) or text) for text in written]
+
+
+def _distinct_ids(ids: list[str], files: list[str | None]) -> list[str]:
+    """An image goes by its file if it is listed under another name, or under one that stands for two files."""
+    pairs = {(image_id, file) for image_id, file in zip(ids, files, strict=True) if file}
+    shared_names = len(pairs) > len(dict(pairs))
+    return [
+        canonical(file) if file and (shared_names or lookup.key(file) != lookup.key(image_id)) else image_id
+        for image_id, file in zip(ids, files, strict=True)
     ]
-    # Another letter case or Unicode form, or a list that was made where the folder had another place.
-    matched = matching.paths(written, below)
-    if not found and not matched:  # bare names, with or without the extension, of files in subfolders
-        owners: dict[str, str | None] = {}
-        for file in below:
-            stem = file.rpartition(".")[0]
-            for name in {stem, stem.rpartition("/")[2], file.rpartition("/")[2]}:
-                owners[name] = None if name in owners else file
-        matched = {text: owner for text, name in matching.paths(lost, owners).items() if (owner := owners[name])}
-    return {text: f"{reading.path_text(root)}/{file}" for text, file in matched.items()} | found
 
 
 def _listing(path: Path, rows: pl.DataFrame, base: Path) -> Listing:
@@ -92,8 +123,7 @@ def _listing(path: Path, rows: pl.DataFrame, base: Path) -> Listing:
     rows = rows.unique(["file", "split", "label", "group"], keep="first", maintain_order=True)
     if twice := rows.filter(pl.col("file").is_duplicated())["image_id"].unique(maintain_order=True).to_list():
         raise WorkbenchError(
-            f"{path} lists these images more than once, with another label, split or group: {examples(twice)}. "
-            "Keep one row for each."
+            f"{path} lists these images more than once, with several labels, splits or groups: {examples(twice)}. "
+            "The workbench takes one of each, so keep one row for each image."
         )
-    skipped = [(image_id, "no such file, or several that could be meant") for image_id in lost]
-    return Listing(entries(rows).sort("image_id"), in_natural_order(rows["label"].drop_nulls().unique()), skipped)
+    return shared.listing_of(rows.sort("image_id"), skipped=[(image_id, shared.NO_FILE) for image_id in lost])

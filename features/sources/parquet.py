@@ -14,34 +14,28 @@ from workbench.features import reading
 from workbench.features.sources import labels
 from workbench.features.sources import listing as shared
 from workbench.features.sources.listing import (
+    KEPT,
     SPLIT_NAMES,
     Listing,
+    ReadOptions,
     Source,
     canonical,
     entries,
     file_stamp,
-    in_natural_order,
 )
 from workbench.tables import IMAGE_COLUMNS, formats, matching, missing, spreadsheets
 
 log = logging.getLogger("workbench")
-NOT_LABELS = (
-    *IMAGE_COLUMNS,
-    *shared.SPLIT_COLUMNS,
-    *shared.GROUP_COLUMNS,
-    "index",
-    "width",
-    "height",
-    "url",
-    "caption",
-)
+NOT_LABELS = (*IMAGE_COLUMNS, *shared.SPLIT_COLUMNS, *shared.GROUP_COLUMNS, *shared.NOT_LABELS)
 
 
-def from_files(origin: Path, files: list[Path], label_column: str | None) -> Source | None:
+def from_files(origin: Path, files: list[Path], options: ReadOptions) -> Source | None:
     """A folder or a file as a source, if its files are Parquet with images in them."""
     parquets = [f for f in files if f.suffix.lower() == formats.PARQUET and reading.image_column(_open(f).schema_arrow)]
     if not parquets:
         return None
+    if options.pattern:
+        raise WorkbenchError(f"The images in {origin} are rows, without paths. Leave out {hints.option('pattern')}.")
     by_split: dict[str, list[Path]] = {}
     configurations = set()
     for file in parquets:
@@ -52,7 +46,7 @@ def from_files(origin: Path, files: list[Path], label_column: str | None) -> Sou
         raise WorkbenchError(f"{origin} holds several data sets: {examples(sorted(configurations))}. Name one folder.")
     stamp = digests.of_values([(str(file), file_stamp(file)) for file in parquets])
     name = canonical(origin.stem if origin.is_file() else origin.name)
-    return Source(reading.path_text(origin), name, stamp, lambda: listing(by_split, label_column))
+    return Source(reading.path_text(origin), name, stamp, lambda: listing(by_split, options.label_column))
 
 
 def listing(by_split: dict[str, list[Path]], label_column: str | None) -> Listing:
@@ -65,25 +59,26 @@ def listing(by_split: dict[str, list[Path]], label_column: str | None) -> Listin
             notes.append(f"Left out the split {name!r}, since there is a {split} split already.")
             continue
         read = [_rows(file, label_column, notes) for file in files]
-        rows = pl.concat([frame for frame, _ in read])
+        rows = pl.concat([frame for frame, _ in read], how="diagonal")
         classes += [label for _, names in read for label in names]
         if name.casefold() not in SPLIT_NAMES and len(by_split) > 1 and rows["label"].count():
             notes.append(f"The images of the split {name!r} join {split or 'train'}.")
         image_id = pl.lit(f"{name}/") + pl.int_range(pl.len()).cast(pl.String)
         parts.append(rows.with_columns(image_id=image_id, of_file=pl.lit(split, pl.String)))
-    found = pl.concat(parts)
+    found = pl.concat(parts, how="diagonal")
     if not classes:
-        found = found.with_columns(labels.from_texts(found["label"], Path(found["file"][0] if len(found) else "")))
+        first = next(iter(by_split.values()))[0]
+        found = found.with_columns(labels.from_texts(found["label"], first, chosen=label_column is not None))
     splits = {value: _split(value) for value in missing.as_null(found["split"]).drop_nulls().unique().sort()}
     if strangers := [value for value, split in splits.items() if split is None]:
         notes.append(f"The column 'split' holds {examples(strangers)}, so those images keep the split of their file.")
         splits = splits if len(parts) == 1 else {}  # beside split files, the column is about something else
+        found = found.with_columns(pl.col("split").alias(f"{KEPT}split"))
     in_column = pl.col("split").replace_strict(splits, default=None, return_dtype=pl.String)
     found = found.with_columns(missing.as_null(found["group"]), split=in_column.fill_null(pl.col("of_file")))
     for note in dict.fromkeys(notes):
         log.info(note)
-    classes += in_natural_order(found["label"].drop_nulls().unique())
-    return Listing(entries(found), list(dict.fromkeys(classes)))
+    return shared.listing_of(found, classes)
 
 
 def _split(name: str) -> str | None:
@@ -126,22 +121,30 @@ def _rows(file: Path, chosen: str | None, notes: list[str]) -> tuple[pl.DataFram
 
     wanted = {"label": label, "group": matching.heading([n for n in schema.names if n != label], shared.GROUP_COLUMNS)}
     wanted["split"] = matching.heading(set(plain) - named.keys(), ["split"])
-    present = list({name for name in wanted.values() if name})
+    others = [f.name for f in schema if not (f.type.num_fields or "binary" in str(f.type) or f.name in wanted.values())]
+    others = shared.few_enough(others, file)
+    present = list({name for name in wanted.values() if name}.union(others))
     columns = table.select(present) if file.suffix == ".arrow" else table.read(present)
     rows = pl.DataFrame({"file_row": pl.int_range(columns.num_rows, eager=True)})
     rows = rows.with_columns(pl.Series(new, columns[old]) for new, old in wanted.items() if old)
     names = [canonical(name) for name in named.get(label, [])]
     if label:
         rows = rows.with_columns(_label_names(rows["label"], names, file))
-    return entries(rows.with_columns(file=pl.lit(reading.path_text(file)), file_stamp=pl.lit(file_stamp(file)))), names
+    rows = entries(rows.with_columns(file=pl.lit(reading.path_text(file)), file_stamp=pl.lit(file_stamp(file))))
+    kept = (_texts(pl.Series(name, columns[name]), named.get(name, [])).alias(KEPT + name) for name in others)
+    return rows.with_columns(kept), names
 
 
 def _label_names(cells: pl.Series, names: list[str], file: Path) -> pl.Series:
     if cells.dtype.is_nested():
         raise WorkbenchError(f"{file} has several labels per image. The workbench takes one.")
-    if not names or not cells.dtype.is_integer():
-        return spreadsheets.as_text(cells)
-    numbers = cells.cast(pl.Int64).replace(-1, None)  # a ClassLabel's mark for no label
-    if not numbers.drop_nulls().is_between(0, len(names) - 1).all():
+    if names and cells.dtype.is_integer() and not cells.cast(pl.Int64).is_between(-1, len(names) - 1).all():
         raise WorkbenchError(f"{file} has label numbers outside its {len(names)} class names.")
-    return pl.Series("label", names).gather(numbers)
+    return _texts(cells, names)
+
+
+def _texts(cells: pl.Series, names: list[str]) -> pl.Series:
+    """A column as text. The numbers of a ClassLabel become its `names`, and its -1 is no value."""
+    if names and cells.dtype.is_integer():
+        return cells.cast(pl.Int64).replace_strict(dict(enumerate(names)), default=None, return_dtype=pl.String)
+    return spreadsheets.as_text(cells)

@@ -25,10 +25,11 @@ CLUTTER = frozenset(
 )
 
 
-def walk(root: Path) -> list[str]:
+def walk(root: Path, *, strict: bool = True) -> list[str]:
     """Every file below `root` as a relative path with `/`, without hidden files and the clutter of other programs.
 
     Links are followed last and each folder is read once, so it keeps its own name if it has one below `root`.
+    Unless `strict`, a folder that can't be listed or lies too deep is passed over, and nothing is said.
     """
     files: list[str] = []
     repeated = []
@@ -37,6 +38,8 @@ def walk(root: Path) -> list[str]:
     while pending:
         folder, prefix = pending.popleft()
         if prefix.count("/") > limits.FOLDER_DEPTH:
+            if not strict:
+                continue
             raise WorkbenchError(
                 f"The folders in {root / prefix.partition('/')[0]} are nested deeper than the limit of "
                 f"{limits.FOLDER_DEPTH}. Move the images up, or that folder out of the source."
@@ -55,14 +58,19 @@ def walk(root: Path) -> list[str]:
                 elif child.is_dir():
                     pending.appendleft((child.path, f"{prefix}{child.name}/"))
         except OSError as error:
-            raise WorkbenchError(f"Can't list {folder}: {error.strerror}.") from error
-    if repeated:
+            if strict:
+                raise WorkbenchError(f"Can't list {folder}: {error.strerror}.") from error
+    if repeated and strict:
         log.info(f"Passed over links to folders that are read already, or that hold the source: {examples(repeated)}.")
     return sorted(files)
 
 
 def is_clutter(name: str) -> bool:
     return name.startswith(".") or name.casefold() in CLUTTER
+
+
+def is_utf8(name: str) -> bool:
+    return name.isascii() or name == name.encode(errors="replace").decode()
 
 
 def is_image(file: str) -> bool:

@@ -14,7 +14,7 @@ import polars as pl
 
 from workbench import limits
 from workbench.errors import WorkbenchError
-from workbench.tables import spreadsheets, workbooks
+from workbench.tables import label_studio, spreadsheets, workbooks
 
 log = logging.getLogger("workbench")
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
@@ -23,6 +23,7 @@ PARQUET = ".parquet"
 SUFFIXES = (".csv", ".tsv", ".txt", *WORKBOOKS, *JSON, PARQUET)
 ENCODINGS = ["utf-8", "windows-1252"]  # of a file without a byte-order mark, in the order that they are tried
 SEPARATORS = ",;\t|"
+LINES = "\n"  # the reading in which each line is one cell
 
 Row = tuple[int, list[str]]  # its number from 1, and its cells
 Grid = Callable[[], Iterator[Row]]
@@ -75,8 +76,11 @@ def read_parquet(path: Path, data: bytes) -> pl.DataFrame:
     return rows.unnest([name for name, kind in rows.schema.items() if kind == pl.Struct], separator=".")
 
 
-def readings(path: Path, data: bytes) -> dict[str, Grid]:
-    """Each way to see the file as a table: one per sheet of a workbook, and one per separator of a text file."""
+def readings(path: Path, data: bytes, *, spaces: bool = False) -> dict[str, Grid]:
+    """Each way to see the file as a table: one per sheet of a workbook, and one per separator of a text file.
+
+    With `spaces`, a text file is also read with the space as its separator, and as LINES.
+    """
     suffix = path.suffix.lower()
     if suffix in WORKBOOKS:
         return {name: partial(_numbered, rows) for name, rows in workbooks.sheets(path, data).items()}
@@ -86,7 +90,11 @@ def readings(path: Path, data: bytes) -> dict[str, Grid]:
         frame = read_parquet(path, data)
         return {"": partial(_numbered, [frame.columns, *zip(*map(spreadsheets.as_text, frame), strict=True)], 0)}
     utf8 = _decoded(path, data).encode()
-    return {separator: partial(_delimited, path, utf8, separator) for separator in SEPARATORS}
+    separators = f"{SEPARATORS} " if spaces else SEPARATORS
+    found: dict[str, Grid] = {separator: partial(_delimited, path, utf8, separator) for separator in separators}
+    if spaces:
+        found[LINES] = lambda: ((n, [line.strip()]) for n, line in enumerate(_lines(path, utf8), 1) if line.strip())
+    return found
 
 
 def _lines(path: Path, utf8: bytes) -> Iterator[str]:
@@ -118,7 +126,7 @@ def _text(cell: object) -> str:
     if isinstance(cell, float) and cell.is_integer():  # a workbook has no integers
         return str(int(cell))
     if isinstance(cell, list | bool):
-        return json.dumps(cell)
+        cell = json.dumps(cell, ensure_ascii=False)
     # JSON can hold half a character, which no column can.
     return "" if cell is None else str(cell).strip().encode(errors="backslashreplace").decode()
 
@@ -144,7 +152,7 @@ def _records(path: Path, text: str) -> list[Any]:
             raise WorkbenchError(f"The columns in {path} differ in length.")
         require_shape(path, 1, len(records[0]))
         return [list(records[0]), *zip(*records[0].values(), strict=True)]
-    flat = [dict(_fields(record)) for record in records]
+    flat = [dict(_fields(record)) for task in records for record in label_studio.flattened(task)]
     header = list(dict.fromkeys(name for record in flat for name in record))
     require_shape(path, len(flat), len(header))
     return [header, *([record.get(name) for name in header] for record in flat)]

@@ -16,7 +16,7 @@ import polars as pl
 
 from workbench.errors import WorkbenchError, examples
 from workbench.tables import formats, frames, matching, spreadsheets
-from workbench.tables.formats import Row
+from workbench.tables.formats import Grid, Row
 
 # Column names, the most telling first. Letter case, spaces and underscores don't count.
 PATH_COLUMNS = ("path", "image_path", "file_path", "img_path", "file_name", "file", "image_name", "image", "img")
@@ -33,6 +33,7 @@ class Table:
     path: Path
     columns: pl.DataFrame  # text, or a Parquet file's own types
     rows: Sequence[int]  # where each is in the file
+    has_header: bool = True  # otherwise the columns are called column_1, column_2 and so on
 
     def require_rows(self) -> None:
         if not self.rows:
@@ -72,8 +73,7 @@ def read(source: Any, expected: Sequence[str], or_else: Sequence[str] = ()) -> T
         return Table(Path("the frame"), frame, range(len(frame)))
     path = Path(source)
     if path.suffix.lower() == formats.PARQUET:
-        frame = formats.read_parquet(path, formats.read_bytes(path))
-        return Table(path, frame, range(1, len(frame) + 1))
+        return from_parquet(path, formats.read_bytes(path))
     keys, other_keys = (set(map(matching.heading_key, names)) for names in (expected, or_else))
 
     def hits(cells: list[str]) -> int:
@@ -83,7 +83,16 @@ def read(source: Any, expected: Sequence[str], or_else: Sequence[str] = ()) -> T
     rows, position = find_header(
         path, hits, f"a header row with a column such as {' or '.join(map(repr, expected[:2]))}"
     )
-    _, header = next(islice(rows, position, None))
+    return from_rows(path, next(islice(rows, position, None))[1], rows)
+
+
+def from_parquet(path: Path, data: bytes) -> Table:
+    frame = formats.read_parquet(path, data)
+    return Table(path, frame, range(1, len(frame) + 1))
+
+
+def from_rows(path: Path, header: list[str], rows: Iterator[Row]) -> Table:
+    formats.require_shape(path, 1, len(header))
     names = [name or f"{UNNAMED}{position}" for position, name in enumerate(header[: filled_width(header)])]
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise WorkbenchError(f"{path} has several columns called {examples(repeated)}. Keep one of each.")
@@ -103,6 +112,20 @@ def read(source: Any, expected: Sequence[str], or_else: Sequence[str] = ()) -> T
 def find_header(path: Path, hits: Callable[[list[str]], int], wanted: str) -> tuple[Iterator[Row], int]:
     """The rows of the reading that has the row with the most expected cells, and the position of that row."""
     readings = formats.readings(path, formats.read_bytes(path))
+    if found := best_header(path, readings, hits):
+        return found
+    raise no_header(path, readings, wanted)
+
+
+def no_header(path: Path, readings: dict[str, Grid], wanted: str) -> WorkbenchError:
+    first = next((cells for grid in readings.values() for _, cells in grid()), None)
+    start = f"It starts with {examples([cell[:40] for cell in first], most=5)}" if first else "It is empty"
+    return WorkbenchError(f"{path} needs {wanted}. {start}.")
+
+
+def best_header(
+    path: Path, readings: dict[str, Grid], hits: Callable[[list[str]], int]
+) -> tuple[Iterator[Row], int] | None:
     best: dict[str, tuple[int, int, int]] = {}
     for name, grid in readings.items():
         with suppress(WorkbenchError):  # under the wrong separator, quotation marks are out of place
@@ -110,9 +133,7 @@ def find_header(path: Path, hits: Callable[[list[str]], int], wanted: str) -> tu
                 if count := hits(cells):
                     best[name] = max(best.get(name, (0, 0, 0)), (count, sum(map(bool, cells)), -position))
     if not best:
-        first = next((cells for grid in readings.values() for _, cells in grid()), None)
-        start = f"It starts with {examples([cell[:40] for cell in first], most=5)}" if first else "It is empty"
-        raise WorkbenchError(f"{path} needs {wanted}. {start}.")
+        return None
     chosen = max(best, key=best.__getitem__)
     rivals = [name for name in best if best[name][0] == best[chosen][0]]
     if len(rivals) > 1 and path.suffix.lower() in formats.WORKBOOKS:

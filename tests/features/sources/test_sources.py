@@ -32,6 +32,13 @@ LAYOUTS = {
         "test/1.jpg": (None, "test"),
     },
     "splits without classes": {"train/cat.1.jpg": ("train", None), "test/1.jpg": ("test", None)},
+    "one split": {"train/1.jpg": ("train", None)},
+    "splits wrapped in their own names": {"train/train/1.jpg": ("train", None), "test/test/1.jpg": ("test", None)},
+    "a numbered split": {"train/1.jpg": ("train", None), "test1/1.jpg": ("test", None)},
+    "splits with a filler": {"TrainImages/1.jpg": ("train", None), "test_set/1.jpg": ("test", None)},
+    "an unlabelled split's wrapper": {"train/cat/images/1.jpg": ("train", "cat"), "test/images/1.jpg": ("test", None)},
+    "a folder that only holds images": {"images/1.jpg": (None, None)},
+    "one class": {"cat/1.jpg": (None, "cat")},
     "splits with one more word": {
         "seg_train/seg_train/cat/1.jpg": ("train", "cat"),
         "seg_test/cat/1.jpg": ("test", "cat"),
@@ -155,7 +162,7 @@ def test_a_missing_image_is_not_replaced_by_a_namesake(tree):
         ("path,label,split\n1.jpg,cat,tset\n", "'tset'. Did you mean 'test'"),
         ("path,label\n2.jpg,cat\n", "None of the images"),
         ("path,label\n,cat\n", "no path: 2"),
-        ("picture,label\n1.jpg,cat\n", "column called 'path'"),
+        ("picture,label\nsunset,cat\n", "column called 'path'"),
         ("path,genus,species\n1.jpg,a,b\n", "label_column"),
     ],
 )
@@ -226,6 +233,91 @@ def test_a_split_column_with_other_values_is_read(tmp_path):
     parquet(tmp_path / "set/train.parquet", label=list("ab"), split=["A", "test"])
     parquet(tmp_path / "set/test.parquet", label=list("ab"), split=["B", "train"])
     assert [split for split, _ in listed(tmp_path / "set").values()] == ["test", "test", "train", "train"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "my 1.jpg,big cat\n2.jpg,dog\n3.jpg,dog\n",
+        "my 1.jpg big cat\n2.jpg dog\n3.jpg   dog\n",
+        '"my 1.jpg" "big cat"\n2.jpg dog\n3.jpg dog\n',
+        "path label\nmy 1.jpg big cat\n2.jpg dog\n3.jpg dog\n",
+        "Labels of my photos\n\nmy 1.jpg\tbig cat\t3\n2.jpg\tdog\t4\n3.jpg\tdog\t4\n",
+        "big cat;my 1.jpg\ndog;2.jpg\ndog;3.jpg\n",
+        "1,my 1.jpg,big cat\n2,2.jpg,dog\n3,3.jpg,dog\n",
+        "my 1,big cat\n2,dog\n3,dog\n",
+        "Bild;Tier\nmy 1.jpg;big cat\n2.jpg;dog\n3.jpg;dog\n",
+        "id,photo,label\n3,my 1.jpg,big cat\n1,2.jpg,dog\n2,3.jpg,dog\n",
+        "image,big cat,dog\nmy 1.png,1.0,0.0\n2.png,0.0,1.0\n3.png,0.0,1.0\n",
+        "image,site,big cat,dog\nmy 1.jpg,a,1,\n2.jpg,a,,1\n3.jpg,b,,1\n",
+        "image,labels\nmy 1.jpg,['big cat']\n2.jpg,['dog']\n3.jpg,['dog']\n",
+        "url,label\nhttps://host/my%201.jpg?key=1,big cat\nhttps://host/2.jpg?key=2,dog\nhttps://host/3.jpg,dog\n",
+    ],
+)
+def test_lists_of_many_shapes_say_the_same(tree, text):
+    root = tree("2.jpg", "3.jpg", "my 1.jpg")
+    for source in (write_list(root, text), root):
+        rows = sources.locate(str(source)).listing().entries.sort("file")
+        assert rows.select(pl.col("file").str.strip_prefix(f"{root}/"), "label").rows() == [
+            ("2.jpg", "dog"),
+            ("3.jpg", "dog"),
+            ("my 1.jpg", "big cat"),
+        ]
+
+
+def test_namesakes_are_told_apart_by_their_split(tree):
+    root = tree("train/0.jpg", "test/0.jpg", tables={"train.csv": "id,label\n0,cat\n"})
+    assert sources.locate(str(root / "train.csv")).listing().entries["file"].to_list() == [f"{root}/train/0.jpg"]
+    path = write_list(root, "file,split,label\n0.jpg,train,cat\n0.jpg,test,dog\n")
+    assert listed(path) == {"train/0.jpg": ("train", "cat"), "test/0.jpg": ("test", "dog")}
+
+
+@pytest.mark.parametrize(
+    ("heading", "cells", "are_several"),
+    [
+        ("label", ["scab", "rust", "mild", "scab rust", "rust mild"], True),
+        ("label", ["Mass", "Hernia|Mass"], True),
+        ("label", ["0", "16", "16, 0"], True),
+        ("label", ["['cat', 'dog']"], True),
+        ("tags", ["clear primary", "haze primary", "cloudy"], True),
+        ("label", ["apple", "pie", "apple pie"], False),
+        ("labels", ["golden retriever", "labrador retriever", "tench, Tinca tinca"], False),
+        ("label", ["Animal|Cat", "Animal|Dog"], False),
+    ],
+)
+def test_several_labels_in_a_cell_are_told_from_names_of_several_words(tree, heading, cells, are_several):
+    root = tree(*(files := [f"{number}.jpg" for number in range(len(cells))]))
+    pl.DataFrame({"path": files, heading: cells}).write_csv(root / "list.csv")
+    if are_several:
+        with pytest.raises(WorkbenchError, match="several labels for an image"):
+            listed(root / "list.csv")
+    else:
+        assert [label for _, label in listed(root / "list.csv").values()] == cells
+
+
+def test_images_beside_a_list_are_counted_and_can_be_taken_in(tree, caplog):
+    path = write_list(tree("a/1.jpg", "a/2.jpg", "b/3.jpg"), "path,label\n./a/1.jpg,cat\n")
+    assert list(listed(path)) == ["a/1.jpg"]
+    assert "doesn't name 2 of the images" in caplog.text and "unlisted=True" in caplog.text
+    source = sources.locate(str(path), options := sources.ReadOptions(unlisted=True))
+    rows = source.listing().entries.select("image_id", "label").rows()
+    assert rows == [("a/1.jpg", "cat"), ("a/2.jpg", None), ("b/3.jpg", None)]
+    tree("b/4.jpg")
+    assert sources.locate(str(path), options).stamp != source.stamp
+
+
+def test_other_columns_become_metadata_in_every_kind_of_source(tree, tmp_path):
+    root = tree("0.jpg", "1.jpg")
+    columns = {"label": ["a", "b"], "site": ["NA", ""], "depth": [float("nan"), 2.5]}
+    pl.DataFrame({"path": ["0.jpg", "1.jpg"]} | columns).write_csv(root / "list.csv")
+    parquet(tmp_path / "rows.parquet", {"site": ["NA"]}, **columns | {"site": [0, -1]})
+    saved = frames.save(pl.DataFrame({"path": [f"{root}/0.jpg", f"{root}/1.jpg"]} | columns), tmp_path / "saved")
+    located = [sources.locate(str(path)) for path in (root, root / "list.csv", tmp_path / "rows.parquet")]
+    for source in (*located, frames.source(saved, sources.ReadOptions())):
+        first, second = source.listing().entries["image_id"]
+        assert source.listing().metadata.rows() == [(first, "site", "NA"), (second, "depth", "2.5")]
+    write_list(root, (root / "list.csv").read_text().replace("site", "place"))
+    assert all(sources.locate(source.origin).stamp != source.stamp for source in located[:2])
 
 
 def test_a_limit_is_stratified_and_a_smaller_one_lies_inside_a_larger(tree):

@@ -1,4 +1,4 @@
-"""Getting an image's bytes from where it lives: a file of its own, or a row of a Parquet or Arrow file."""
+"""Getting an image's bytes from where it lives: a file of its own, an archive, or a row of a Parquet or Arrow file."""
 
 import os
 import sys
@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from workbench import digests, limits
+from workbench.features.reading import archives
 
 DIGITS = "scikit-learn:digits"  # stands in the `file` column for the built-in images
 ROWS_PER_READ = 64
@@ -48,10 +49,11 @@ def fetch(locations: Iterable[Location]) -> Iterator[Handle]:
             yield from [Path(system_path(file))] * len(rows)
             continue
         done = 0
+        folder = Path(system_path(file)).parent
         try:
             for cell in _cells(file, [row for row in rows if row is not None]):
                 done += 1
-                yield _handle(cell, Path(system_path(file)).parent)
+                yield _handle(cell, folder)
         except (OSError, ValueError, IndexError) as error:
             yield from [Unavailable(f"{file} can't be read ({error})")] * (len(rows) - done)
 
@@ -92,17 +94,24 @@ def parquet_file(file: str) -> Any:
     return pq.ParquetFile(pa.OSFile(os.fsencode(system_path(file))), buffer_size=1 << 20, pre_buffer=False)
 
 
-def _handle(cell: dict[str, Any] | bytes | None, folder: Path) -> Handle:
+def _handle(cell: dict[str, Any] | bytes | Unavailable | None, folder: Path) -> Handle:
     if isinstance(cell, dict):
         if not cell["bytes"] and cell.get("path"):
             return folder / system_path(cell["path"])
         cell = cell["bytes"]
-    return cell if isinstance(cell, bytes) else Unavailable("the row holds no image")
+    return cell if isinstance(cell, bytes | Unavailable) else Unavailable("the row holds no image")
 
 
 def _cells(file: str, rows: list[int]) -> Iterator[Any]:
     if file == DIGITS:
         yield from (digits()[0][row] for row in rows)
+    elif archives.is_archive(file):
+        archive = archives.opened(Path(system_path(file)))
+        for row in rows:
+            try:
+                yield archive.read(row, limits.IMAGE_BYTES)
+            except archives.BadArchive as error:
+                yield Unavailable(f"can't be read from its archive ({error})")
     elif file.endswith(".arrow"):
         table = arrow_table(file)
         column = table[image_column(table.schema)]
