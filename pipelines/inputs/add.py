@@ -2,7 +2,7 @@
 
 import logging
 import os
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,15 +12,17 @@ from workbench import digests, hints, limits, progress
 from workbench.errors import WorkbenchError, examples
 from workbench.features import inventory, sources
 from workbench.features.sources import ReadOptions, Source, frames
-from workbench.ingest import remembered, revisions
-from workbench.ingest.corrections import EXCLUDED, Changes
+from workbench.ingest import class_rules, remembered, revisions
+from workbench.ingest.class_rules import DROPPED
+from workbench.ingest.corrections import EXCLUDED
 from workbench.ingest.remembered import Remembered
+from workbench.ingest.revisions import Edits
 from workbench.store import Store, datasets
 from workbench.store.datasets import Dataset
 from workbench.tables.frames import is_path
+from workbench.wording import count
 
 log = logging.getLogger("workbench")
-NONE = "none"  # as an option's value, takes back the one that is remembered
 
 
 @dataclass(frozen=True, repr=False)
@@ -41,15 +43,15 @@ class AddRequest:
     """What the user asks of a data set. What is None stays as the data set remembers it."""
 
     label_column: str | None = None  # empty to have it found again
-    pattern: str | None = None  # empty or NONE to take it back
+    pattern: str | None = None  # "none" to take it back
     unlisted: bool | None = None
-    changes: Changes | None = None
+    edits: Edits = field(default_factory=Edits)
 
     def over(self, stored: Remembered) -> ReadOptions:
         label_column = stored.label_column if self.label_column is None else self.label_column
         pattern = stored.pattern if self.pattern is None else self.pattern
         unlisted = stored.unlisted if self.unlisted is None else self.unlisted
-        return ReadOptions(label_column or None, None if pattern == NONE else pattern or None, bool(unlisted))
+        return ReadOptions(label_column or None, None if remembered.takes_back(pattern) else pattern, bool(unlisted))
 
 
 def default_name(source_name: str, limit: int | None) -> str:
@@ -58,37 +60,37 @@ def default_name(source_name: str, limit: int | None) -> str:
 
 def add_given(store: Store, given: Any, name: str | None, limit: int | None, request: AddRequest) -> Dataset:
     """Add what a user gave as a source: a place, a frame or a data set's name. A mistyped one creates no workspace."""
-    origin, name, limit = _resolve(store, given, name, limit, prefer_dataset=request.changes is not None)
+    if is_path(given):
+        origin = os.fspath(given)
+        before, stored = _stored(store, origin)
+        if before and _means_dataset(origin, before, correcting=request.edits.corrections is not None):
+            if limit in (None, stored.image_limit):
+                name, limit = before.name if name is None else name, stored.image_limit
+            elif name is None and before.source.startswith(datasets.INSIDE):
+                name = default_name(before.name, limit)
+            origin, options = before.source, request.over(stored)
+            request = AddRequest(options.label_column or "", options.pattern or "", options.unlisted, request.edits)
+    elif name is None:
+        raise WorkbenchError(f"A {type(given).__name__} has no name of its own. Pass {hints.option('name')}.")
+    else:
+        store.create()
+        store.require_writable()
+        origin = frames.save(given, store.frames).relative_to(store.root).as_posix()
     path = Path(origin).expanduser()
     likely_name = name or default_name(path.resolve().name if path.is_dir() else path.stem, limit)
     return add(store, _locate(store, origin, likely_name, request), name=name, limit=limit, request=request)
 
 
-def _resolve(
-    store: Store, given: Any, name: str | None, limit: int | None, *, prefer_dataset: bool
-) -> tuple[str, str | None, int | None]:
-    """The origin, name and limit to add with. A path that exists comes before a data set, unless `prefer_dataset`."""
-    if not is_path(given):
-        if name is None:
-            raise WorkbenchError(f"A {type(given).__name__} has no name of its own. Pass {hints.option('name')}.")
-        store.create()
-        store.require_writable()
-        return str(frames.save(given, store.frames).relative_to(store.root)), name, limit
-    text = os.fspath(given)
-    is_here = Path(text).expanduser().exists()
-    before, stored = _stored(store, text) if prefer_dataset or not is_here else (None, Remembered())
-    if before is None:
-        return text, name, limit
-    origin = before.source
-    if Path(origin).is_absolute() and not Path(origin).exists():
-        if is_here:
-            return text, name, limit
+def _means_dataset(text: str, dataset: Dataset, *, correcting: bool) -> bool:
+    """Whether a data set's name stands for its stored source. A path that exists comes first, unless `correcting`."""
+    if Path(text).expanduser().exists():
+        return correcting and not _is_gone(dataset)
+    if _is_gone(dataset):
         raise WorkbenchError(
-            f"{text!r} was added from {origin}, which is gone. Give its new place, with {hints.option('name', text)}."
+            f"{text!r} was added from {dataset.source}, which is gone. "
+            f"Give its new place, with {hints.option('name', text)}."
         )
-    if limit in (None, stored.image_limit):
-        return origin, text if name is None else name, stored.image_limit
-    return origin, f"{text}-{limit}" if name is None and origin.startswith(datasets.INSIDE) else name, limit
+    return True
 
 
 def _stored(store: Store, name: str) -> tuple[Dataset | None, Remembered]:
@@ -147,55 +149,74 @@ def add(
             f"SELECT {datasets.FILE}, file_row, file_stamp, image_hash FROM images WHERE dataset = ?", [dataset_name]
         )
     stamp = digests.of_values(source.stamp, vars(options))
-    if request.changes is None and before and before.source_stamp == stamp and source.is_intact(known["file"]):
+    if not request.edits and before and before.source_stamp == stamp and source.is_intact(known["file"]):
         return before
     store.require_writable()
 
     listing = source.listing()
     limits.check(len(listing.classes), limits.CLASSES, "classes", "Check that the labels are not file names or ids.")
+    unsampled = []
     if limit is not None:
-        listing = replace(listing, entries=inventory.sample(listing.entries, limit))
+        sample = inventory.sample(listing.entries, limit)
+        unsampled = listing.entries.join(sample, on="image_id", how="anti")["image_id"].to_list()
+        listing = replace(listing, entries=sample)
     with progress.bar(f"Reading {dataset_name}", len(listing.entries)) as advance:
         images, skipped = inventory.take(listing, known, advance)
     if images.is_empty():
         reasons = [f"{image_id}: {reason}" for image_id, reason in skipped.iter_rows()]
         raise WorkbenchError(f"{source.origin} holds no readable image. {examples(reasons)}".strip())
-    if before and name is None and before.source != source.origin and not _overlap(images, known):
+    if name is None and before and before.source != origin and not _has_moved(before, known, images):
         raise WorkbenchError(
             f"The data set {dataset_name!r} holds other images, from {before.source}. "
             f"Pass {hints.option('name')} with another name, or with this one to replace them."
         )
     images = images.with_columns(pl.col("file").str.replace(inside, datasets.INSIDE, literal=True))
     contents = revisions.Contents(
-        origin, stamp, listing.classes, source.mirrorable, images, skipped, options, listing.metadata
+        origin, stamp, listing.classes, source.mirrorable, images, skipped, options, listing.metadata, unsampled
     )
-    return revisions.register(store, dataset_name, contents, request.changes)
+    return revisions.register(store, dataset_name, contents, request.edits)
 
 
 def describe(store: Store, name: str) -> Added:
     with store.read() as reader:
-        dataset = datasets.get(reader, name)
+        dataset, rules = datasets.get(reader, name), class_rules.load(reader, name)
         counts = reader.sql(
-            """SELECT CASE WHEN class IS NULL THEN 'unlabelled' ELSE split END AS part, sum(n)
-               FROM class_counts WHERE dataset = ? GROUP BY part
+            """SELECT CASE WHEN class IS NULL THEN 'unlabelled' ELSE split END AS part, sum(n) AS n
+               FROM class_counts WHERE dataset = ? GROUP BY part HAVING sum(n) > 0
                ORDER BY list_position(['train', 'validation', 'test', 'unlabelled'], part)""",
-            [dataset.name],
+            [name],
         )
-        skipped, excluded, relabelled = reader.sql(
-            """SELECT count(*) FILTER (reason <> $2), count(*) FILTER (reason = $2),
-                      (SELECT count(*) FROM corrections JOIN images USING (dataset, image_id, image_hash, label)
-                       WHERE dataset = $1)
+        skipped, excluded, dropped = reader.sql(
+            """SELECT count(*) FILTER (reason NOT IN ($2, $3)), count(*) FILTER (reason = $2),
+                      count(*) FILTER (reason = $3)
                FROM skipped_images WHERE dataset = $1""",
-            [dataset.name, EXCLUDED],
+            [name, EXCLUDED, DROPPED],
         ).row(0)
+        labels = reader.sql(
+            """SELECT c.label AS asked, i.label
+               FROM corrections AS c JOIN images AS i USING (dataset, image_id, image_hash) WHERE dataset = ?""",
+            [name],
+        )
+        keys = reader.column("SELECT DISTINCT key FROM image_metadata WHERE dataset = ? ORDER BY key", [name])
+    relabelled = (rules.apply(labels["asked"]) == labels["label"]).sum()
+    renamed = sum(new is not None for step in rules.steps for new in step.values())
     parts = ", ".join(f"{n:,} {part}" for part, n in counts.iter_rows())
-    left_out = f" {skipped:,} skipped: see skipped_images for the reasons." if skipped else ""
-    corrected = f" Corrections: {relabelled:,} relabelled, {excluded:,} excluded." if relabelled or excluded else ""
-    held = f"{len(dataset.classes):,} classes; {parts} images"
-    summary = f"{dataset.name} (revision {dataset.revision}): {held}.{left_out}{corrected}"
-    return Added(dataset.name, dataset.revision, dataset.classes, summary)
+    sentences = [
+        f"{name} (revision {dataset.revision}): {len(dataset.classes):,} classes; {parts} images.",
+        skipped and f"{skipped:,} skipped: see skipped_images for the reasons.",
+        (relabelled or excluded) and f"Corrections: {relabelled:,} relabelled, {excluded:,} excluded.",
+        renamed and f"{count(renamed, 'class', 'classes')} renamed.",
+        dropped and f"{count(dropped, 'image')} of dropped classes left out.",
+        keys and f"Metadata: {examples(keys, most=5)}.",
+    ]
+    return Added(name, dataset.revision, dataset.classes, " ".join(map(str, filter(None, sentences))))
 
 
-def _overlap(images: pl.DataFrame, known: pl.DataFrame) -> bool:
-    """Whether a source at a new place is the old one, moved."""
-    return images["image_hash"].is_in(known["image_hash"].implode()).any()
+def _has_moved(before: Dataset, known: pl.DataFrame, images: pl.DataFrame) -> bool:
+    """Whether a source at a new place is the old one: it has all of its images, or most if the old place is gone."""
+    kept = known["image_hash"].unique().is_in(images["image_hash"].implode())
+    return 2 * kept.sum() > len(kept) if _is_gone(before) else kept.all()
+
+
+def _is_gone(dataset: Dataset) -> bool:
+    return Path(dataset.source).is_absolute() and not Path(dataset.source).exists()

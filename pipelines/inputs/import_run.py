@@ -9,7 +9,7 @@ from typing import Any, get_args
 from workbench import tables
 from workbench.analysis import diagnosis
 from workbench.errors import unknown
-from workbench.ingest import imported_runs, prediction_files
+from workbench.ingest import class_rules, imported_runs, prediction_files
 from workbench.ingest.imported_runs import ImportTarget, Predictions
 from workbench.ingest.prediction_files import Kind, Layout
 from workbench.store import Store, runs
@@ -48,11 +48,6 @@ def from_arrays(store: Store, target: ImportTarget, given: Predictions, naming: 
 
 
 def _order(given: str | os.PathLike[str] | Sequence[str] | None, known: list[str]) -> list[str] | None:
-    """The data set's classes, those in a file with one a line, those in a text with commas, or a list as it is."""
-    if not isinstance(given, str | os.PathLike):
-        return None if given is None else list(map(str, given))
-    if (text := os.fspath(given)) == OWN:
+    if isinstance(given, str) and given == OWN:
         return known
-    in_file = "," not in text or (len(text) < 256 and Path(text).is_file())
-    names = tables.read_text(Path(text)).splitlines() if in_file else text.split(",")
-    return [name.strip() for name in names if name.strip()]
+    return None if given is None else class_rules.read_names(given)

@@ -10,7 +10,10 @@ from workbench import defaults, hints
 from workbench.api.base import Base, Names, listed
 from workbench.api.results import Features, PathLike, Run
 from workbench.errors import WorkbenchError
-from workbench.ingest import imported_runs
+from workbench.ingest import class_rules, imported_runs
+from workbench.ingest.corrections import changes_from
+from workbench.ingest.metadata import read as read_metadata
+from workbench.ingest.revisions import Edits
 from workbench.store import datasets, runs, vectors
 
 if TYPE_CHECKING:
@@ -27,6 +30,11 @@ class DatasetMethods(Base):
         label_column: str | None = None,
         pattern: str | None = None,
         unlisted: bool | None = None,
+        metadata: Any = None,
+        classes: PathLike | Sequence[str] | None = None,
+        rename_class: Mapping[str, str] | Names | None = None,
+        drop_class: Names | None = None,
+        restore_class: Names | None = None,
         corrections: Any = None,
         new_classes: bool = False,
         forget_corrections: bool = False,
@@ -34,13 +42,18 @@ class DatasetMethods(Base):
         """Add a source as a data set, bring it up to date, or correct it.
 
         A source is a folder, a table, a hub id or a data set's name; or, with `name`, a Polars or pandas frame or a
-        `datasets.Dataset`. `corrections` is a file or a frame of image_id, action and label.
+        `datasets.Dataset`. `corrections` is a file or a frame of image_id, action and label, and `metadata` one of
+        image_id and any other columns. `rename_class` is a dict, or strings such as "kitten=cat". The data set
+        remembers all of these, and "none" takes back a `pattern`, `metadata` or `classes`.
         """
-        from workbench.ingest.corrections import changes_from
         from workbench.pipelines.inputs import add
 
-        changes = changes_from(corrections, new_classes, forget_corrections)
-        request = add.AddRequest(label_column, pattern, unlisted, changes)
+        edits = Edits(
+            changes_from(corrections, new_classes, forget_corrections),
+            class_rules.edits_from(classes, rename_class, drop_class, restore_class),
+            None if metadata is None else read_metadata(metadata),
+        )
+        request = add.AddRequest(label_column, pattern, unlisted, edits)
         with self.store.job():
             return add.describe(self.store, add.add_given(self.store, source, name, limit, request).name)
 
@@ -53,6 +66,11 @@ class DatasetMethods(Base):
         label_column: str | None = None,
         pattern: str | None = None,
         unlisted: bool | None = None,
+        metadata: Any = None,
+        classes: PathLike | Sequence[str] | None = None,
+        rename_class: Mapping[str, str] | Names | None = None,
+        drop_class: Names | None = None,
+        restore_class: Names | None = None,
         encoder: Names = defaults.MAIN_ENCODERS,
     ) -> pl.DataFrame:
         """Embed a source's images and store the standard runs.
@@ -63,7 +81,16 @@ class DatasetMethods(Base):
         from workbench.pipelines import main_job
 
         chosen = [encoders.resolve(each) for each in listed("encoder", encoder)]
-        options: dict[str, Any] = {"label_column": label_column, "pattern": pattern, "unlisted": unlisted}
+        options: dict[str, Any] = {
+            "label_column": label_column,
+            "pattern": pattern,
+            "unlisted": unlisted,
+            "metadata": metadata,
+            "classes": classes,
+            "rename_class": rename_class,
+            "drop_class": drop_class,
+            "restore_class": restore_class,
+        }
         if source is None and (given := [option for option, value in options.items() if value is not None]):
             raise WorkbenchError(f"{hints.option(given[0])} needs a source. Name the folder, table or data set.")
         with self.store.job():

@@ -34,6 +34,11 @@ READING = {
     "unlisted": option(
         bool | None, "Take the images beside a list that it doesn't name, as unlabelled.", "--unlisted/--no-unlisted"
     ),
+    "metadata": option(str | None, "A table of image_id and other columns to keep. none takes it back."),
+    "classes": option(str | None, "Classes that may have no image yet: a,b,c or a file. none takes them back."),
+    "rename_class": option(list[str] | None, "OLD=NEW renames a class, or merges it into another. Repeatable."),
+    "drop_class": option(list[str] | None, "Leave out this class's images. Repeatable."),
+    "restore_class": option(list[str] | None, "Undo this class's renaming or dropping. Repeatable."),
 }
 
 

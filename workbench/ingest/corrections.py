@@ -2,6 +2,7 @@
 
 import logging
 import unicodedata
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,6 +10,7 @@ import polars as pl
 
 from workbench import hints, tables
 from workbench.errors import WorkbenchError, examples, unknown
+from workbench.ingest.class_rules import ClassRules
 from workbench.tables import matching
 
 log = logging.getLogger("workbench")
@@ -65,47 +67,30 @@ def read(source: Any) -> pl.DataFrame:
     return rows.drop_nulls("action").with_columns(label=pl.when(action="relabel").then("label"))
 
 
-def follow_class_renames(stored: pl.DataFrame, images: pl.DataFrame, before: pl.DataFrame) -> pl.DataFrame:
-    """Give the corrections the new name of a class that is gone, if most of its images are now in one new class."""
-    old = before.join(stored, on="image_id", how="anti").select("image_hash", old="label").drop_nulls()
-    gone = old.filter(~pl.col("old").is_in(images["label"].unique().implode())).with_columns(size=pl.len().over("old"))
-    new = images.filter(~pl.col("label").is_in(old["old"].unique().implode())).select("image_hash", "label").unique()
-    moves = gone.join(new, on="image_hash").group_by("old", "label", "size").len()
-    renames = moves.filter(2 * pl.col("len") > pl.col("size")).unique("label", keep="none")
-    return stored.with_columns(pl.col("label", "source_label").replace(dict(renames.select("old", "label").rows())))
-
-
-def follow_renames(stored: pl.DataFrame, images: pl.DataFrame, before: pl.DataFrame) -> pl.DataFrame:
-    """Pass a correction to its image's new name. One that the user has since filed under another class needs none."""
-    key = ["image_id", "image_hash"]
-    lost = stored.join(images, on=key, how="anti").unique(["image_hash", "source_label"], keep="none")
-    if lost.is_empty():
-        return stored
-    arrivals = images.join(pl.concat([before.select(key), stored.select(key)]), on=key, how="anti")
-    arrivals = arrivals.select("image_hash", source_label="label", new_id="image_id")
-    on = ["image_hash", "source_label"]
-    moves = lost.join(arrivals.unique(on, keep="none"), on=on, nulls_equal=True).select(*key, "new_id")
-    return stored.join(moves, on=key, how="left").with_columns(image_id=pl.coalesce("new_id", "image_id"))[_STORED]
-
-
 def merge(
-    stored: pl.DataFrame, changes: Changes, images: pl.DataFrame, classes: list[str], skipped: pl.DataFrame
+    stored: pl.DataFrame,
+    changes: Changes,
+    images: pl.DataFrame,
+    skipped: Sequence[str],
+    classes: list[str],
+    rules: ClassRules,
 ) -> pl.DataFrame:
-    """The corrections after the changes, which are checked against the source's images and classes."""
+    """The corrections after the changes, which are checked against the source's images and classes.
+
+    They hold labels as they are before the `rules` apply.
+    """
     stored = stored.clear() if changes.forget else stored
     if changes.rows.is_empty():
         return stored
     asked = changes.rows
     undoable = stored.join(asked.filter(action="undo"), on="image_id", how="semi")["image_id"]
-    ids = matching.paths(
-        asked["image_id"], [*images["image_id"], *skipped.get_column("image_id", default=()), *undoable]
-    )
+    ids = matching.paths(asked["image_id"], [*images["image_id"], *skipped, *undoable])
     if strangers := [image_id for image_id in asked["image_id"] if image_id not in ids]:
         raise WorkbenchError(
             f"These images of the corrections are not in the data set: {examples(strangers)}. "
             f"Its ids look like {images['image_id'][0]!r}. Nothing was changed."
         )
-    known = list(dict.fromkeys([*classes, *stored["label"].drop_nulls()]))
+    known = rules.origins([*classes, *stored["label"].drop_nulls()])
     labels = matching.names(asked["label"].drop_nulls(), known)
     spellings: dict[str, str] = {}
     for label in asked["label"].drop_nulls().unique(maintain_order=True):
@@ -118,9 +103,13 @@ def merge(
     asked = asked.with_columns(pl.col("image_id").replace(ids), pl.col("label").replace(labels)).unique()
     if twice := sorted(set(asked.filter(pl.col("image_id").is_duplicated())["image_id"])):
         raise WorkbenchError(f"These images have corrections that disagree: {examples(twice)}. Keep one row for each.")
-    new = asked.filter(pl.col("action") != "undo").join(
-        images.select("image_id", "image_hash", source_label="label"), on="image_id"
-    )
+    new = asked.filter(pl.col("action") != "undo")
+    if unread := sorted(new.join(images, on="image_id", how="anti")["image_id"]):
+        log.warning(f"These images can't be read, so their corrections were not stored: {examples(unread)}.")
+        asked = asked.filter(~pl.col("image_id").is_in(unread))
+    new = new.join(images.select("image_id", "image_hash", source_label="label"), on="image_id")
+    new = new.filter((pl.col("action") == "exclude") | new["label"].ne_missing(rules.apply(new["source_label"])))
+    new = new.with_columns(pl.col("label").replace(known))
     new = new.filter((pl.col("action") == "exclude") | pl.col("label").ne_missing(pl.col("source_label")))
     return pl.concat([stored.join(asked, on="image_id", how="anti"), new[_STORED]]).sort("image_id")
 
@@ -128,8 +117,6 @@ def merge(
 def relabel(images: pl.DataFrame, stored: pl.DataFrame) -> pl.DataFrame:
     """The images with their corrected `label`, and whether each is `excluded`. A correction is for one content."""
     key = ["image_id", "image_hash"]
-    if lapsed := stored.join(images, on=key, how="anti").join(images, on="image_id", how="semi")["image_id"].to_list():
-        log.warning(f"These images changed since they were corrected, so are as in the source: {examples(lapsed)}.")
     asked = stored.select(*key, "action", "source_label", new="label")
     rows = images.join(asked, on=key, how="left", maintain_order="left")
     newer = pl.col("label").is_not_null() & pl.col("label").ne_missing(pl.col("source_label"))

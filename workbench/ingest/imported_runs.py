@@ -43,13 +43,16 @@ class ImportTarget:
 
     dataset: Dataset
     images: pl.DataFrame  # image_id, image_hash, split, label, in the source's order
-    skipped: list[str]
+    skipped: list[str]  # the source's other images: unreadable, excluded, dropped or beyond the limit
 
     @classmethod
     def of(cls, store: Store, name: str) -> "ImportTarget":
         query = "SELECT image_id, image_hash, split, label, position FROM images WHERE dataset = ?"
         with store.read() as reader:
-            skipped = reader.column("SELECT image_id FROM skipped_images WHERE dataset = ?", [name])
+            skipped = reader.column(
+                "SELECT image_id FROM (FROM skipped_images UNION ALL BY NAME FROM unsampled_images) WHERE dataset = ?",
+                [name],
+            )
             return cls(datasets.get(reader, name), reader.sql(query, [name]).sort("position"), skipped)
 
     @property

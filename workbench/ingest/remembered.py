@@ -1,11 +1,11 @@
 """How a data set's source is read, which the data set remembers from one `add` to the next."""
 
+import os
 from dataclasses import dataclass
 
 import polars as pl
 
-from workbench.store import Transaction
-from workbench.store.transactions import Reader
+from workbench.store import Reader, Transaction
 
 
 @dataclass(frozen=True)
@@ -16,6 +16,11 @@ class Remembered:
     label_column: str | None = None
     pattern: str | None = None
     unlisted: bool | None = None
+
+
+def takes_back(value: object) -> bool:
+    """Whether an option's value asks to forget the one that is remembered."""
+    return isinstance(value, str | os.PathLike) and os.fspath(value) in ("", "none")
 
 
 def load(reader: Reader, dataset: str) -> Remembered:

@@ -11,6 +11,12 @@ from workbench.store.transactions import Reader
 from workbench.wording import count
 
 KINDS = ("run", "dataset", "encoder")  # each is a column, and with an "s" the table that lists them
+OWN_WORK = {  # the tables that hold what a person made, and what a row is called
+    "corrections": ("correction", "corrections"),
+    "class_rules": ("renamed or dropped class", "renamed or dropped classes"),
+    "declared_classes": ("class name", "class names"),
+    "given_metadata": ("metadata value", "metadata values"),
+}
 
 
 @dataclass(frozen=True)
@@ -22,17 +28,18 @@ class Removal:
     runs: list[str]
     images: int  # rows only: image files are never touched
     vectors: int
-    corrections: int
+    own_work: list[str]  # counts of what a person made, such as "3 corrections"
+    own_tables: list[str]  # where that is
 
     def __str__(self) -> str:
         listed = f": {examples(self.runs, 10)}" if self.runs else ""
         sentences = [f"This removes {count(len(self.runs), 'run')}{listed}."]
         if self.kind == "dataset":
             sentences.append(f"It forgets {self.images:,} images. Their files and their cached vectors stay.")
-        if self.corrections:
+        if self.own_work:
             sentences.append(
-                f"It deletes {count(self.corrections, 'correction')}, which can't be made again from the source. "
-                "To keep them, first save the rows of the table `corrections` as CSV."
+                f"It deletes {', '.join(self.own_work)}, which can't be made again from the source. "
+                f"To keep them, first save the rows of {', '.join(f'`{table}`' for table in self.own_tables)} as CSV."
             )
         if self.kind == "encoder":
             sentences.append(f"It removes {self.vectors:,} cached vectors.")
@@ -52,7 +59,9 @@ def plan(reader: Reader, kind: str, names: Sequence[str]) -> Removal:
         return reader.column(f"SELECT count(*) FROM {table} WHERE {chosen}", [list(names)])[0] if applies else 0
 
     doomed = reader.column(f"SELECT run FROM runs WHERE {chosen} ORDER BY run", [list(names)])
-    return Removal(kind, list(dict.fromkeys(names)), doomed, rows("images"), rows("embeddings"), rows("corrections"))
+    work = {table: count(number, *nouns) for table, nouns in OWN_WORK.items() if (number := rows(table))}
+    listed = list(dict.fromkeys(names))
+    return Removal(kind, listed, doomed, rows("images"), rows("embeddings"), list(work.values()), list(work))
 
 
 def remove(store: Store, removal: Removal) -> None:

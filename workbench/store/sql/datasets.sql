@@ -9,6 +9,15 @@ CREATE TABLE datasets (
     source_stamp VARCHAR NOT NULL
 );
 
+-- The content that each revision's number stands for. A source that returns to it gets that number back.
+-- `test_source` is the best that the source had offered for testing by then: drawn, validation or test.
+CREATE TABLE revisions (
+    dataset VARCHAR NOT NULL,
+    revision INTEGER NOT NULL,
+    content_hash VARCHAR NOT NULL,
+    test_source VARCHAR NOT NULL
+);
+
 -- The images of each data set's current revision. Images that share a unit stay together in splits and folds.
 CREATE TABLE images (
     dataset VARCHAR NOT NULL,
@@ -28,6 +37,23 @@ CREATE TABLE skipped_images (
     dataset VARCHAR NOT NULL,
     image_id VARCHAR NOT NULL,
     reason VARCHAR NOT NULL
+);
+
+-- The images of a source that its data set's limit left out.
+CREATE TABLE unsampled_images (
+    dataset VARCHAR NOT NULL,
+    image_id VARCHAR NOT NULL
+);
+
+-- Each file and content that a source has held, with the source's label, so that splits and corrections follow files.
+-- `absences` counts the readings since it was last there. An `undecided` copy may yet inherit a twin's correction.
+CREATE TABLE seen_images (
+    dataset VARCHAR NOT NULL,
+    image_id VARCHAR NOT NULL,
+    image_hash VARCHAR NOT NULL,
+    label VARCHAR,
+    absences INTEGER NOT NULL,
+    undecided BOOLEAN NOT NULL
 );
 
 -- Every split that the workbench ever assigned, by content, so that none changes.
@@ -61,6 +87,22 @@ CREATE TABLE corrections (
     image_hash VARCHAR NOT NULL
 );
 
+-- The classes that the user named, which count whether or not an image has them.
+CREATE TABLE declared_classes (
+    dataset VARCHAR NOT NULL,
+    class VARCHAR NOT NULL,
+    position INTEGER NOT NULL
+);
+
+-- The classes that the user renamed or dropped. They apply after corrections, step by step. `action` is rename or drop.
+CREATE TABLE class_rules (
+    dataset VARCHAR NOT NULL,
+    step INTEGER NOT NULL,
+    action VARCHAR NOT NULL,
+    class VARCHAR NOT NULL,
+    renamed_to VARCHAR
+);
+
 -- The options with which each data set's source is read. NULL stands for the default.
 CREATE TABLE source_options (
     dataset VARCHAR NOT NULL,
@@ -76,4 +118,13 @@ CREATE TABLE image_metadata (
     image_id VARCHAR NOT NULL,
     key VARCHAR NOT NULL,
     value VARCHAR NOT NULL
+);
+
+-- The metadata that the user gave beside the source. In `image_metadata` it wins over the source's own.
+CREATE TABLE given_metadata (
+    dataset VARCHAR NOT NULL,
+    image_id VARCHAR NOT NULL,
+    key VARCHAR NOT NULL,
+    value VARCHAR NOT NULL,
+    image_hash VARCHAR
 );
