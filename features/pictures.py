@@ -74,7 +74,9 @@ def flatten(image: Image.Image) -> Image.Image:
 
 
 def is_deep(image: ImageFile.ImageFile) -> bool:
-    """Whether a file that was just opened has more than 8 bits a level. HEIC's and AVIF's decoders scale their own."""
+    """Whether a file that was just opened gives more than 8 bits a level. Colour HEIC and AVIF arrive in 8."""
+    if image.mode.startswith(("I", "F")):
+        return True
     if image.format == "PNG":
         return any(";16" in str(tile.args) for tile in image.tile)
     return image.mode != "CMYK" and max(getattr(image, "tag_v2", {}).get(BITS_PER_SAMPLE, [8])) > 8

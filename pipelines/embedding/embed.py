@@ -1,5 +1,6 @@
 """The job that pays for each image once."""
 
+import logging
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -9,10 +10,13 @@ import polars as pl
 
 from workbench import hints, progress
 from workbench.errors import WorkbenchError, examples
-from workbench.features.encoders import Encoder, as_stored
+from workbench.features.encoders import Encoder, as_stored, resolve
 from workbench.features.extraction import Extracted
+from workbench.pipelines.embedding import misread
 from workbench.pipelines.embedding.workers import HERE, Workers
 from workbench.store import Reader, Store, datasets, vectors
+
+log = logging.getLogger("workbench")
 
 # A chunk is stored after this long or this many images, which bounds both what a kill loses and memory.
 CHUNK_SECONDS, CHUNK_IMAGES = 20, 16_384
@@ -34,6 +38,7 @@ def embed(
     workers: Workers = HERE,
 ) -> int:
     """Embed what a data set lacks, the test split first. Returns the number of vectors that it lacked."""
+    repair(store, dataset)
     with store.read() as reader:
         known = datasets.get(reader, dataset)
         images = datasets.images(reader, dataset, split_names)
@@ -41,6 +46,20 @@ def embed(
         datasets.require_mirrorable(known)
     images = images.sort(pl.col("split") != "test", maintain_order=True)
     return embed_images(store, dataset, encoder, images, views_of(mirror=mirror), workers)
+
+
+def repair(store: Store, dataset: str) -> None:
+    """Replace the vectors of images that format 1 decoded wrongly.
+
+    That changes the data set's revision, so a job calls this before it looks for a result that is stored.
+    """
+    if (lost := misread.forget(store, dataset)).is_empty():
+        return
+    for (name, mirrored), images in lost.group_by("encoder", "mirrored", maintain_order=True):
+        try:
+            embed_images(store, dataset, resolve(name), images.with_columns(image_id="file"), (mirrored,))
+        except WorkbenchError as error:  # this job may not need that encoder
+            log.warning(f"The new {name} vectors are left to the next job that needs them. {error}")
 
 
 def require_same_weights(reader: Reader, encoder: Encoder) -> None:
@@ -57,6 +76,7 @@ def embed_selected(
     workers: Workers = HERE,
 ) -> None:
     """Embed the images that `select` picks. An image that is skipped on the way can change its pick, so ask again."""
+    repair(store, dataset)
     while True:
         with store.read() as reader:
             needs = select(reader)

@@ -12,7 +12,8 @@ from workbench.features import encoders, extraction
 from workbench.features.encoders import Encoder
 from workbench.features.extraction import Extracted
 from workbench.heads.matrix import Head
-from workbench.pipelines.embedding.embed import Views, views_of
+from workbench.pipelines.embedding import misread
+from workbench.pipelines.embedding.embed import Views, repair, views_of
 from workbench.store import Store, runs, vectors
 from workbench.store.runs import StoredRun
 
@@ -57,6 +58,8 @@ class Classifier:
 def load(store: Store, name: str) -> Classifier:
     with store.read() as reader:
         run = runs.get(reader, name)
+    repair(store, run.dataset)
+    with store.read() as reader:
         runs.note_if_stale(reader, run)
     return Classifier(store, run, runs.load_weights(store, run))
 
@@ -78,10 +81,12 @@ def cached_or_extracted(
     """The vectors of distinct rows (image_hash, file, file_row): first the cached ones. Nothing is stored."""
     with store.read() as reader:
         lacking = pl.concat([vectors.lacking(reader, encoder.name, images, mirrored=view) for view in views])
-    is_new = pl.col("image_hash").is_in(lacking["image_hash"].implode())
+        doubtful = misread.unchecked(reader, images)
+    new = [*lacking["image_hash"], *misread.among(doubtful)]
+    is_new = pl.col("image_hash").is_in(new)
     for block in images.filter(~is_new).iter_slices(vectors.ROWS_PER_READ):
         with store.read() as reader:
             found = vectors.load(reader, dataset, encoder.name, block, views)
         yield Extracted(block["image_hash"].to_list(), found, {}, {})
-    if len(lacking):
+    if new:
         yield from extraction.extract(encoder, images.filter(is_new), views)

@@ -28,3 +28,9 @@ CREATE TABLE prompt_embeddings (
     wording VARCHAR NOT NULL,
     chunk INTEGER NOT NULL
 );
+
+-- Images from format 1, which decoded some deep ones wrongly. Each leaves once its file has been looked at.
+CREATE TABLE unchecked_images (
+    image_hash VARCHAR NOT NULL,
+    chunk INTEGER NOT NULL
+);
