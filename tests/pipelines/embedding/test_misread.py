@@ -25,7 +25,7 @@ def stale(ws):
 
 @pytest.fixture
 def folder(image_folder):
-    folder = image_folder({"a": 5, "b": 5})
+    folder = image_folder({"a": 3, "b": 3})
     levels = np.random.default_rng(0).integers(0, 256, (24, 24))
     for name, array in {
         "a/reference.png": levels.astype(np.uint8),
@@ -45,9 +45,9 @@ def old(ws, folder, monkeypatch):
         ws.add(folder)
         ws.embed("images", encoder=ENCODER, mirror=True)
         ws.fit("images", encoder=ENCODER, name="before")
-        ws.audit("images")
     with ws.store.write() as transaction:
         transaction.insert("unchecked_images", transaction.sql("SELECT image_hash, 1 AS chunk FROM images"))
+        transaction.insert("sketches", transaction.sql("SELECT dataset, image_hash, 'x'::BLOB AS pixels FROM images"))
     return ws
 
 
