@@ -11,6 +11,7 @@ from PIL import Image
 from workbench import hints, progress
 from workbench.errors import WorkbenchError, examples
 from workbench.features import decoding, reading
+from workbench.features.reading import archives, path_text, system_path
 from workbench.pipelines.inference import drafts, file_names, source_folders
 from workbench.store import Store, datasets
 from workbench.tables import formats, matching, spreadsheets
@@ -36,7 +37,7 @@ def export(store: Store, name: str, target: Path) -> list[Path]:
         dataset, images = datasets.get(reader, name), datasets.images(reader, name)
         metadata = reader.sql("SELECT image_id, key, value FROM image_metadata WHERE dataset = ?", [name])
     suffix = target.suffix.lower()
-    if suffix != ".csv" and suffix in (*formats.SUFFIXES, ".zip", ".tar", ".gz"):
+    if suffix != ".csv" and (suffix in formats.SUFFIXES or archives.is_archive(target.name)):
         raise WorkbenchError(f"A data set can't be written as {suffix}. Name a folder, or a file that ends in .csv.")
     source_folders.require_outside(store, target)
     if suffix == ".csv":
@@ -63,7 +64,7 @@ def _as_folders(dataset: datasets.Dataset, images: pl.DataFrame, metadata: pl.Da
     with drafts.draft(folder, names) as draft:
         for split in splits:  # every split gets every class, since ImageFolder numbers the folders that it finds
             for label in classes:
-                (draft / split / folder_of[label]).mkdir(parents=True)
+                (draft / split / system_path(folder_of[label])).mkdir(parents=True)
         paths = _copy(dataset.name, images.with_columns(folder=place.fill_null(UNLABELLED)), draft)
         _write_table(images.with_columns(path=paths), metadata, draft / TABLE)
 
@@ -80,7 +81,7 @@ def _as_folders(dataset: datasets.Dataset, images: pl.DataFrame, metadata: pl.Da
 def _as_list(store: Store, name: str, images: pl.DataFrame, metadata: pl.DataFrame, file: Path) -> list[Path]:
     """Images are listed where they are. Those without a file of their own get one, in a folder beside the list."""
     files = pl.col("file")
-    packed = (pl.col("file_row").is_not_null() | files.str.starts_with(f"{store.folder}/")) & (files != "")
+    packed = (pl.col("file_row").is_not_null() | files.str.starts_with(path_text(f"{store.folder}/"))) & (files != "")
     in_place, to_copy = images.filter(~packed, files != ""), images.filter(packed)
     names = [file.name]
     if len(to_copy):
@@ -89,10 +90,10 @@ def _as_list(store: Store, name: str, images: pl.DataFrame, metadata: pl.DataFra
     with drafts.draft(file.parent, names) as draft:
         for _ in _contents(name, in_place):  # a listed file must still be the image that has this label
             pass
-        copies = _copy(name, to_copy.with_columns(folder=pl.lit(names[0])), draft)
+        copies = _copy(name, to_copy.with_columns(folder=pl.lit(path_text(names[0]))), draft)
         paths = pl.concat(
             [
-                in_place.select("image_id", path=files.str.strip_prefix(f"{file.parent.resolve()}/")),
+                in_place.select("image_id", path=files.str.strip_prefix(path_text(f"{file.parent.resolve()}/"))),
                 to_copy.select("image_id").with_columns(path=copies),
             ]
         )
@@ -108,7 +109,7 @@ def _copy(dataset: str, images: pl.DataFrame, root: Path) -> pl.Series:
     for folder, wanted in (
         images.select("folder", stem=pl.Series(stems, dtype=pl.String)).group_by("folder").all().rows()
     ):
-        (root / folder).mkdir(exist_ok=True)
+        (root / system_path(folder)).mkdir(exist_ok=True)
         free[folder] = iter(file_names.distinct(wanted))
     paths, converted = [], 0
     for row, data in _contents(dataset, images):
@@ -119,7 +120,7 @@ def _copy(dataset: str, images: pl.DataFrame, root: Path) -> pl.Series:
         suffix = own[row].suffix if own[row].suffix.lower() in EXTENSIONS[kind] else EXTENSIONS[kind][0]
         folder = images["folder"][row]
         paths.append(f"{folder}/{next(free[folder])}{suffix}")
-        with (root / paths[-1]).open("xb") as file:
+        with (root / system_path(paths[-1])).open("xb") as file:
             file.write(data)
     if converted:
         log.info(f"Wrote {count(converted, 'image')} as PNG, since ImageFolder passes over HEIC, AVIF and GIF.")

@@ -33,7 +33,7 @@ def distinct(texts: Sequence[str]) -> list[str]:
 
 def _safe(text: str) -> str:
     name = FORBIDDEN.sub("_", text.encode()[:LONGEST].decode(errors="ignore"))
-    return f"_{name}" if not name or DEVICES.match(name) or name.casefold() in CLUTTER else name
+    return f"x_{name}" if not name or DEVICES.match(name) or name.casefold() in CLUTTER else name
 
 
 def _key(name: str) -> str:

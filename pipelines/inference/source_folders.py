@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from workbench.errors import WorkbenchError
+from workbench.features.reading import system_path
 from workbench.store import Store
 
 # A list's own folder is `searched` if images are found there by their bare names, or taken in though unlisted.
@@ -28,7 +29,8 @@ def require_outside(store: Store, target: Path) -> None:
     if _identity(store.folder) in above:
         raise WorkbenchError(f"{target} is inside the workspace's private folder. Name a place outside it.")
     for dataset, source, with_images, searched in store.sql(SOURCES).iter_rows():
-        for folder in _folders(Path(source), [Path(folder) for folder in with_images or ()], searched=searched):
+        origin, *holders = (Path(system_path(text)) for text in (source, *(with_images or ())))
+        for folder in _folders(origin, holders, searched=searched):
             if _identity(folder) in above:
                 raise WorkbenchError(
                     f"{target} is inside {folder}, which holds the source of {dataset!r}. "

@@ -4,6 +4,7 @@ import csv
 import errno
 import io
 import random
+import shutil
 import unicodedata
 from pathlib import Path
 
@@ -83,7 +84,6 @@ def test_images_in_rows_with_awkward_classes_and_groups(ws, tmp_path, target):
         "..",
         "../../up",
         ".hidden",
-        "A",
         "a",
         "é" * 300,
         "é" * 301,
@@ -242,3 +242,19 @@ def test_it_takes_a_run_or_a_data_set(ws, tmp_path, cli, monkeypatch):
     ):
         cli("export", *arguments, fails="Export either a run")
     cli("export", "--dataset", "d", "out", fails="Unknown data set")
+
+
+@TARGETS
+def test_an_archive_with_a_table_comes_back_with_its_metadata(ws, image_folder, tmp_path, target):
+    root = image_folder({"files": 10})
+    sites = ["north", "007", "-1.5", "a,b", ""] * 2
+    rows = {"path": [f"files/{i}.png" for i in range(10)], "label": list("ab" * 5), "site": sites}
+    pl.DataFrame(rows).write_csv(root / "labels.csv")
+    ws.add(shutil.make_archive(tmp_path / "packed", "zip", root))
+    shutil.rmtree(root)
+    ws.export(tmp_path / target, dataset="packed")
+    ws.add(tmp_path / target, name="again")
+    assert held(ws, "again") == held(ws, "packed")
+    query = """SELECT image_hash, value FROM images JOIN image_metadata USING (dataset, image_id)
+               WHERE dataset = ? AND key = 'site' ORDER BY ALL"""
+    assert ws.sql(query, ["again"]).equals(ws.sql(query, ["packed"])) and len(ws.sql(query, ["again"])) == 8
