@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+from weakref import WeakSet
 
 import numpy as np
 import polars as pl
@@ -19,6 +20,7 @@ from workbench.wording import count
 log = logging.getLogger("workbench")
 _AMONG = "image_hash IN (SELECT unnest(?::VARCHAR[]))"
 _MAY_BE_DEEP = re.compile(rb"II|MM|....ftyp|\x89PNG.{20}\x10", re.DOTALL)  # how TIFF, HEIC and 16-bit PNG begin
+_all_checked: WeakSet[Store] = WeakSet()  # the table never grows, and one job asks many times
 
 
 def unchecked(reader: Reader, images: pl.DataFrame) -> pl.DataFrame:
@@ -36,7 +38,11 @@ def forget(store: Store, dataset: str) -> pl.DataFrame:
 
     Returns the vectors that it deleted, as rows of encoder, mirrored, image_hash, file and file_row.
     """
+    if store in _all_checked:
+        return pl.DataFrame()
     with store.read() as reader:
+        if not reader.column("FROM unchecked_images LIMIT 1"):
+            _all_checked.add(store)
         due = reader.sql(
             f"""SELECT DISTINCT ON (image_hash) image_hash, {datasets.FILE}, file_row, file_stamp
                 FROM images SEMI JOIN unchecked_images USING (image_hash) WHERE dataset = ? ORDER BY position""",

@@ -48,7 +48,7 @@ def old(ws, folder, monkeypatch):
     with ws.store.write() as transaction:
         transaction.insert("unchecked_images", transaction.sql("SELECT image_hash, 1 AS chunk FROM images"))
         transaction.insert("sketches", transaction.sql("SELECT dataset, image_hash, 'x'::BLOB AS pixels FROM images"))
-    return ws
+    return workbench.open()
 
 
 def test_only_the_wrong_vectors_and_sketches_are_made_again(old, folder, monkeypatch):
