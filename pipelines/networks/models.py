@@ -40,7 +40,16 @@ def hasten_statistics(model: nn.Module, steps: int) -> None:
 
 def place(model: nn.Module, device: torch.device) -> nn.Module:
     placed: nn.Module = model.to(device, memory_format=image_layout(device))  # type: ignore[call-overload]
+    for layer in placed.modules():
+        if device.type == "cpu" and _fails_channels_last(layer):
+            layer.to(memory_format=torch.contiguous_format)  # type: ignore[call-overload]
+            layer.register_forward_pre_hook(lambda _, given: given[0].contiguous())
     return placed
+
+
+def _fails_channels_last(layer: nn.Module) -> bool:
+    """On a CPU, torch's backward pass corrupts memory in a strided 1×1 convolution of few channels, as in FastViT."""
+    return isinstance(layer, nn.Conv2d) and layer.kernel_size == (1, 1) != layer.stride and layer.in_channels < 16
 
 
 def _loader(model: str, weights: Weights) -> Callable[[nn.Module], None]:

@@ -1,5 +1,6 @@
 """Faults of GPUs, containers and torch's private operators, all simulated."""
 
+import copy
 import os
 import subprocess
 import sys
@@ -87,12 +88,27 @@ def test_other_faults_are_not_taken_for_a_lack_of_memory(monkeypatch):
 
 
 def test_networks_are_not_channels_last_on_mps(monkeypatch):
-    monkeypatch.setattr(torch.nn.Module, "to", lambda model, device, memory_format: memory_format)
-    placed = {name: models.place(torch.nn.Conv2d(3, 3, 3), torch.device(name)) for name in ("mps", "cuda")}
-    assert placed == {"mps": torch.contiguous_format, "cuda": torch.channels_last}
+    asked = []
+    monkeypatch.setattr(
+        torch.nn.Module, "to", lambda model, device, memory_format: asked.append(memory_format) or model
+    )
+    for name in ("mps", "cuda"):
+        models.place(torch.nn.Conv2d(3, 3, 3), torch.device(name))
+    assert asked == [torch.contiguous_format, torch.channels_last]
     prepare = Inputs([0.5] * 3, [0.5] * 3, 32, CPU)
     monkeypatch.setattr(torch.Tensor, "device", torch.device("mps"))
     assert prepare(torch.from_numpy(PIXELS)).is_contiguous()
+
+
+def test_a_convolution_that_would_corrupt_memory_is_not_channels_last():
+    torch.manual_seed(0)
+    plain = torch.nn.Conv2d(3, 64, 1, 2)
+    placed, images = models.place(copy.deepcopy(plain), CPU), torch.rand(2, 3, 64, 64)
+    output = placed(images.contiguous(memory_format=torch.channels_last))
+    assert output.is_contiguous()
+    output.sum().backward()
+    plain(images).sum().backward()
+    torch.testing.assert_close(placed.weight.grad, plain.weight.grad)
 
 
 def test_torch_keeps_to_the_cpu_quota():
