@@ -20,6 +20,7 @@ import torch
 from safetensors.torch import load_file
 from torch import nn
 
+sys.path.insert(0, str(Path(__file__).parent))  # python -I and runpy leave it out
 import pictures
 
 

@@ -42,7 +42,7 @@ def place(model: nn.Module, device: torch.device) -> nn.Module:
     placed: nn.Module = model.to(device, memory_format=image_layout(device))  # type: ignore[call-overload]
     for layer in placed.modules():
         if device.type == "cpu" and _fails_channels_last(layer):
-            layer.to(memory_format=torch.contiguous_format)  # type: ignore[call-overload]
+            layer.to(memory_format=torch.contiguous_format)
             layer.register_forward_pre_hook(lambda _, given: given[0].contiguous())
     return placed
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -16,6 +17,7 @@ from safetensors.torch import save_file
 import workbench
 from tests import synthetic
 from workbench import WorkbenchError
+from workbench.features import pictures
 from workbench.pipelines.networks import exporting, inference, loop, pixels, runner, scoring
 from workbench.store import datasets, runs, vectors
 
@@ -227,6 +229,7 @@ def test_stored_logits_come_back_from_the_weights_in_any_batch(cli, colours, tmp
     save_file({key: torch.tensor(array) for key, array in weights.items()}, tmp_path / "model.safetensors")
     (tmp_path / "model.json").write_text(json.dumps(exporting.describe(run) | {"classes": run.classes}))
     (tmp_path / "example.py").write_text(exporting.example(run) + "print(logits.tolist())")
+    shutil.copy(pictures.__file__, tmp_path)
     command = [sys.executable, "-I", tmp_path / "example.py", images["file"][5]]
     answer, numbers = subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()
     assert answer.endswith("\t" + run.classes[together[5].argmax()])
