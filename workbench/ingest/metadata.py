@@ -83,6 +83,9 @@ def _matched(asked: pl.DataFrame, known: list[str]) -> pl.DataFrame:
     """The cells under the source's own ids. A table often covers more images than a source has, which is no mistake."""
     written = asked["image_id"].unique(maintain_order=True).to_list()
     ids = matching.paths(written, known)
+    if len(ids) < len(written):
+        by_name = _by_name(known)
+        ids = {text: owner for text in written if (owner := by_name.get(matching.plain_path(text)))} | ids
     strangers = [image_id for image_id in written if image_id not in ids]
     if not ids:
         raise WorkbenchError(
@@ -98,3 +101,13 @@ def _matched(asked: pl.DataFrame, known: list[str]) -> pl.DataFrame:
             f"Ignored the metadata of {count(len(strangers), 'image')} that the source lacks: {examples(strangers)}."
         )
     return asked.with_columns(pl.col("value").list.first())
+
+
+def _by_name(ids: list[str]) -> dict[str, str | None]:
+    """The image that has each file name, with and without its extension. None where several have it."""
+    owners: dict[str, str | None] = {}
+    for image_id in ids:
+        name = image_id.rpartition("/")[2]
+        for text in {name, name.rpartition(".")[0]}:
+            owners[text] = None if text in owners else image_id
+    return owners

@@ -92,6 +92,9 @@ class _File:
     def name(self) -> str:
         return self.image_id.rpartition("/")[2]
 
+    def succeed(self, former: "_File") -> None:
+        self.correction, self.undecided, former.forgotten = former.correction, False, True
+
 
 def _follow_files(
     corrections: pl.DataFrame, seen: pl.DataFrame, hashes: pl.Series
@@ -130,11 +133,11 @@ def _inherit(twins: list[_File]) -> None:
     gone = [file for file in known if file.absences == 1 or (file.absences and not one_stays)]
     gone.sort(key=lambda file: (file.absences, file.correction is not None))
     by_name = {file.name: file for file in reversed(gone)}
-    pairs = [(by_name.pop(heir.name), heir) for heir in heirs if heir.name in by_name]
-    for former, heir in pairs:
-        heir.correction, heir.undecided, former.forgotten = former.correction, False, True
+    for heir in heirs:
+        if heir.name in by_name:
+            heir.succeed(by_name.pop(heir.name))
     for former, heir in zip([f for f in gone if not f.forgotten], [h for h in heirs if h.undecided], strict=False):
-        heir.correction, heir.undecided, former.forgotten = former.correction, False, True
+        heir.succeed(former)
 
     agreed = {file.correction for file in twins if not (file.undecided or file.forgotten)}
     if len(agreed) == 1 and (correction := agreed.pop()) and any(not file.absences for file in twins):

@@ -7,7 +7,7 @@ import polars as pl
 
 TEST_SHARE = 0.2
 LARGEST_SHARE = 0.5  # of all images. No class gets test images at a higher price
-ROUNDS = 5  # of improvement. Clothing by sender is done after two
+ROUNDS = 5  # at most, which bounds the time
 TRIES = 20  # of a class's units, when others must leave the test split to make room
 
 
@@ -20,8 +20,9 @@ def choose(labelled: pl.DataFrame) -> list[int]:
     undecided = labelled.filter(pl.col("split").is_null()).group_by("unit").agg("label", pl.col("image_hash").min())
     # Hash order is a shuffle that depends on content alone.
     draw = _Draw(labelled, dict(undecided.sort("image_hash").select("unit", "label").iter_rows()))
+    draw.improve(overshoot=False)  # a large group that is taken early is hard to trade for small ones
     for _ in range(ROUNDS):
-        if not draw.improve() + draw.cover():
+        if not draw.cover() + draw.improve(overshoot=True):
             break
     if not draw.in_test.total():  # every group is much larger than the share: take the smallest that can be spared
         by_size = sorted(draw.labels, key=lambda unit: len(draw.labels[unit]))
@@ -38,13 +39,15 @@ class _Draw:
         self.room = LARGEST_SHARE * len(labelled) - self.in_test.total()
         self.chosen: set[int] = set()
 
-    def improve(self) -> int:
+    def improve(self, *, overshoot: bool) -> int:
         """Move each unit in or out if that brings the classes closer to their shares. Returns how many moved."""
         moved = 0
         for unit, labels in self.labels.items():
             if len(labels) == 1 and self.in_test[labels[0]] == self.wanted[labels[0]]:  # the usual case, made quick
                 continue
             change = self._change([unit])
+            if not overshoot and any(self.in_test[label] + n > self.wanted[label] for label, n in change.items()):
+                continue
             newly_tested, closer = self._gain(change)
             if newly_tested >= 0 and closer > 0 and self._allowed(change):
                 self._move([unit], change)

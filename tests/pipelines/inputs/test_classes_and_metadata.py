@@ -157,3 +157,9 @@ def test_a_correction_of_an_unreadable_image_is_named(ws, cli, root, tmp_path):
     (root / "cat/0.png").write_text("broken")
     (tmp_path / "fixes.csv").write_text("image_id,label\ncat/0.png,dog\n")
     assert "not stored: 'cat/0.png'" in cli("add", "images", "--corrections", tmp_path / "fixes.csv").err
+
+
+def test_metadata_may_name_a_file_without_its_folder_if_no_other_is_called_so(ws, root):
+    (root / "cat/0.png").rename(root / "cat/tom.png")
+    ws.add(root, metadata=pl.DataFrame({"image": ["tom", "1.png", "fox/tom.png"], "site": ["a", "b", "c"]}))
+    assert cells(ws) == {("cat/tom.png", "site"): "a"}
