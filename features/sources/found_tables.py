@@ -109,7 +109,7 @@ def _read(
     except WorkbenchError as error:
         if is_about_them and not classes:
             raise
-        if is_about_them or _is_called_labels(name):
+        if is_about_them or not classes or _is_called_labels(name):
             log.warning(f"Passed over a table. {error}")
         return []
     if not table.rows or (of_paths := columns.of_paths(table, images.could_name)) is None:

@@ -76,13 +76,8 @@ class ImageTable:
             return len(cells) > column and (is_image(cells[column]) or self.could_name(cells[column]))
 
         start = next((at for at, (_, cells) in enumerate(rows) if is_named(cells)), 0)
-        # An id without an extension, whose file is missing, still has a digit where a heading has none.
-        while (
-            start
-            and not is_image(rows[start][1][column])
-            and re.search(r"\d", "".join(rows[start - 1][1][column:][:1]))
-        ):
-            start -= 1
+        if not any(map(is_image, rows[start][1])):
+            start = _first_id(rows, start, column)
         above, rows = rows[start - 1][1] if start else [], rows[start:]
         width = max(table.filled_width(cells) for _, cells in rows)
         if reading in SPACED:
@@ -92,6 +87,14 @@ class ImageTable:
             return table.from_rows(self.path, above, iter(rows))
         header = [f"column_{position}" for position in range(1, width + 1)]
         return replace(table.from_rows(self.path, header, iter(rows)), has_header=False)
+
+
+def _first_id(rows: list[Row], found: int, column: int) -> int:
+    """Rows whose files are missing may come before the one `found`. A heading above them has no digit."""
+    top, width = found, table.filled_width(rows[found][1])
+    while top and table.filled_width(rows[top - 1][1]) >= max(width, column + 1):
+        top -= 1
+    return top if top == found or re.search(r"\d", rows[top][1][column]) else top + 1
 
 
 def _headings(cells: list[str]) -> int:
