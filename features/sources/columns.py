@@ -41,9 +41,16 @@ def of_paths(table: Table, could_name: Callable[[str], bool]) -> str | None:
 
 def of_splits(table: Table, taken: Sequence[str | None]) -> str | None:
     names = [name for name in table.columns.columns if name not in taken]  # the labels may be in one called "set"
-    if table.has_header:
-        return matching.heading(names, shared.SPLIT_COLUMNS)
-    return next((n for n in names if table.texts(n).str.to_lowercase().is_in(list(shared.SPLIT_NAMES)).all()), None)
+    return matching.heading(names, shared.SPLIT_COLUMNS) or next((n for n in names if _holds_splits(table, n)), None)
+
+
+def _holds_splits(table: Table, name: str) -> bool:
+    """Whatever its heading, a column of nothing but `train` and `test` is the split."""
+    column = table.columns[name]
+    if column.dtype != pl.String or str(column[0]).casefold() not in shared.SPLIT_NAMES:
+        return False
+    splits = {shared.SPLIT_NAMES.get(text.casefold()) for text in table.texts(name).drop_nulls().unique()}
+    return None not in splits and (len(splits) > 1 or not table.has_header)
 
 
 def of_labels(table: Table, paths: str, chosen: str | None, never: Sequence[str] = ()) -> list[str]:

@@ -11,7 +11,7 @@ from workbench import digests, hints, limits
 from workbench.errors import WorkbenchError, examples
 from workbench.features import reading
 from workbench.features.reading import archives
-from workbench.features.sources import found_tables, layout, patterns, walking
+from workbench.features.sources import found_tables, layout, patterns, table_labels, walking
 from workbench.features.sources import listing as shared
 from workbench.features.sources.listing import NO_LABELS, Listing, ReadOptions, Source, canonical, file_stamp
 from workbench.tables import formats, matching
@@ -38,7 +38,7 @@ def from_files(root: Path, files: list[str], options: ReadOptions) -> Source:
     _require_images(root, images, others)
     tables = found_tables.candidates(others, images)
     if options.label_column not in (None, NO_LABELS) and not tables:
-        raise found_tables.no_table(root)
+        raise table_labels.no_table(root)
     stamps, table_stamps = ([file_stamp(f"{origin}/{file}") for file in some] for some in (images, tables))
 
     def listing() -> Listing:
@@ -108,32 +108,31 @@ def _listing(tree: FileTree, options: ReadOptions) -> Listing:
     by_folder = rows["label"]
     tables = found_tables.candidates(filter(walking.is_utf8, tree.others), list(tree.images))
     chosen = NO_LABELS if "label" in fields else options.label_column
-    rows, lost, used = found_tables.apply(rows, tree.root, tables, tree.read, chosen)
+    classes = layout.real_classes(by_folder.drop_nulls().unique().to_list())
+    found = found_tables.read_all(tree.root, tables, tree.read, rows["image_id"], chosen, classes)
+    rows = found_tables.with_other_columns(table_labels.apply(rows, found, chosen, classes, tree.root), found)
     if "label" in fields:
         rows = rows.with_columns(shared.one_spelling(fields["label"]))
         fields = fields.drop("label")
     rows = shared.overlaid(rows, fields)
 
+    used = {one.name for one in found}
     if ignored := [canonical(file) for file in tree.others if file not in used]:
         log.info(f"Ignored what isn't an image in a supported format or a table about them: {examples(ignored)}.")
     if not options.pattern and rows["label"].equals(by_folder):
+        layout.require_no_strays(folders.unique())
         layout.warn_of_splits_as_classes(folders.unique(), by_folder.drop_nulls().unique().to_list())
         layout.suggest_pattern(folders.unique())
     if not options.pattern and not rows["label"].count():
         log.info(
             f"If the labels are in the files' names, pass a pattern such as {hints.option('pattern', '{label}_*')}."
         )
-    return shared.listing_of(rows, skipped=skipped + lost)
+    return shared.listing_of(rows, skipped=skipped + found_tables.without_file(found, rows["image_id"]))
 
 
 def _by_folder(folders: pl.Series, fields: pl.DataFrame) -> pl.DataFrame:
     """The split and the label that each folder's name gives, where a pattern's `fields` don't explain it otherwise."""
-    try:
-        places = layout.places(folders.unique())
-    except WorkbenchError:
-        if fields.is_empty():
-            raise
-        places = {}
+    places = layout.places(folders.unique())
     splits, labels = (
         folders.replace_strict({f: place[at] for f, place in places.items()}, default=None, return_dtype=pl.String)
         for at in (0, 1)

@@ -17,7 +17,7 @@ UNLABELLED = frozenset({"unlabelled", "unlabeled"})
 # As JSON, Python and Label Studio write them.
 LIST = re.compile(r"""(?:\{"choices": ?)?\[ ?((?:(?:"[^"]*"|'[^']*'|-?\d+)(?:, ?| ?(?=\])))*)\]\}?""")
 ITEM = re.compile(r""""([^"]*)"|'([^']*)'|(-?\d+)""")
-FLAGS = {"0": 0, "0.0": 0, "false": 0, "1": 1, "1.0": 1, "true": 1}
+WHOLE = r"(?i)^-?\d+(\.0+)?$|^-?\d(\.\d+)?e\+0\d$"  # as pandas writes integers with gaps, and NumPy any
 ONE_LABEL = "The workbench takes one label for each image: keep one, or make a data set for each label."
 
 
@@ -31,8 +31,10 @@ def from_texts(texts: pl.Series, file: Path, *, chosen: bool = False) -> pl.Seri
             fix = f"If each is one class, say so with {hints.option('label_column', texts.name)}."
             raise WorkbenchError(f"{found} {ONE_LABEL} {fix}")
         log.warning(f"{found} Each combination is taken as a class.")
-    # How pandas writes integers with gaps, perhaps with rows typed in later.
-    return labels.str.strip_suffix(".0") if labels.str.contains(r"^-?\d+(\.0)?$").all() else labels
+    given = labels.drop_nulls().unique()
+    if given.str.contains(WHOLE).all() and all(float(text).is_integer() for text in given):
+        return labels.replace({t: f"{float(t):.0f}" if "+" in t else t.partition(".")[0] for t in given})
+    return labels
 
 
 def one_hot_columns(table: Table, candidates: Sequence[str]) -> list[str]:
@@ -56,13 +58,16 @@ def from_one_hot(table: Table, columns: Sequence[str]) -> pl.Series:
     return from_texts(pl.select(pl.coalesce(names)).to_series(), table.path, chosen=True)
 
 
+def _numbers(texts: pl.Series) -> pl.Series:
+    return texts.str.to_lowercase().replace({"true": "1", "false": "0"}).cast(pl.Float64, strict=False)
+
+
 def _is_flag(texts: pl.Series) -> bool:
-    return texts.count() > 0 and bool(texts.drop_nulls().unique().str.to_lowercase().is_in(list(FLAGS)).all())
+    return texts.count() > 0 and set(_numbers(texts.drop_nulls().unique())) <= {0, 1}
 
 
 def _marks(table: Table, columns: Sequence[str]) -> pl.DataFrame:
-    lowered = (table.texts(name).str.to_lowercase() for name in columns)
-    return pl.DataFrame([texts.replace_strict(FLAGS, default=0, return_dtype=pl.Int32) for texts in lowered])
+    return pl.DataFrame([_numbers(table.texts(name)).fill_null(0) for name in columns])
 
 
 def _name(text: str, file: Path) -> str | None:

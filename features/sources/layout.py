@@ -31,6 +31,10 @@ def split_in(name: str) -> str | None:
     return splits.pop() if len(splits) == 1 else None
 
 
+def split_of_folder(path: str) -> str | None:
+    return next(filter(None, (split_in(part) for part in path.split("/") if is_container(part))), None)
+
+
 def is_container(name: str) -> bool:
     """Whether a name such as `images` or `train_data` says nothing of what the images show."""
     return bool(found := words(name)) and all(word in FILLERS or word in SPLIT_NAMES for word in found)
@@ -41,19 +45,29 @@ def real_classes(names: Collection[str]) -> set[str]:
     kinds = {tuple(words(name)) for name in names}
     if len(kinds) == 1 and PORTIONS.intersection(*kinds):
         return set()
-    real = {name for name in names if name.casefold() in SPLIT_NAMES or not is_container(name)}
+    containers = set(filter(is_container, names))
+    real = set(names) - (set() if [name.casefold() for name in containers] == ["train"] else containers)
     return real if len(real) > 1 else set()
 
 
 def places(folders: Iterable[str]) -> dict[str, Place]:
     """The split and the class of each folder that holds images. The class is the first folder below the split."""
-    paths = {tuple(filter(None, folder.split("/"))) for folder in folders}
-    return {"/".join(path): (split, _class(below)) for path, (split, below) in _below_splits(paths).items()}
+    return {"/".join(path): (split, _class(below)) for path, (split, below) in _below_splits(_paths(folders)).items()}
+
+
+def require_no_strays(folders: Iterable[str]) -> None:
+    _, top, split_of = _top(_paths(folders))
+    if split_of and (strays := sorted(top - split_of.keys())):
+        raise WorkbenchError(
+            f"Beside the split folders {examples(sorted(split_of))} there are images in {examples(strays)}. "
+            "Move those into a split, into a folder called 'unlabelled', or out of the source, "
+            f"or describe the layout with {hints.option('pattern')}."
+        )
 
 
 def suggest_pattern(folders: Iterable[str]) -> None:
     """Where every class folder holds the same subfolders, those may be the classes."""
-    found = _below_splits({tuple(filter(None, folder.split("/"))) for folder in folders})
+    found = _below_splits(_paths(folders))
     inside: dict[str, set[str]] = {}
     for _, below in found.values():
         if _class(below):
@@ -81,6 +95,10 @@ def warn_of_splits_as_classes(folders: Iterable[str], classes: Collection[str]) 
         )
 
 
+def _paths(folders: Iterable[str]) -> set[Folder]:
+    return {tuple(filter(None, folder.split("/"))) for folder in folders}
+
+
 def _class(below: Folder) -> str | None:
     return below[0] if below and below[0].casefold() not in UNLABELLED else None
 
@@ -100,8 +118,8 @@ def _split_folders(names: set[str]) -> dict[str, str]:
     }
 
 
-def _below_splits(folders: set[Folder]) -> dict[Folder, tuple[str | None, Folder]]:
-    """Each folder's split, and its path from the class on."""
+def _top(folders: set[Folder]) -> tuple[int, set[str], dict[str, str]]:
+    """The depth of the first folders that say something, their names, and their splits if they are split folders."""
 
     def named(depth: int) -> set[str]:
         return {f[depth] for f in folders if len(f) > depth and f[depth].casefold() not in UNLABELLED}
@@ -116,18 +134,17 @@ def _below_splits(folders: set[Folder]) -> dict[Folder, tuple[str | None, Folder
     split_of = _split_folders(top)
     # A class called "train" or "test" has other classes beside it. Splits hold class folders of their own.
     by_split = split_of.keys() == top or (len(split_of) > 1 and has_subfolders(depth, split_of))
-    if by_split and (strays := sorted(top - split_of.keys())):
-        raise WorkbenchError(
-            f"Beside the split folders {examples(sorted(split_of))} there are images in {examples(strays)}. "
-            "Move those into a split, into a folder called 'unlabelled', or out of the source, "
-            f"or describe the layout with {hints.option('pattern')}."
-        )
+    return depth, top, split_of if by_split else {}
 
+
+def _below_splits(folders: set[Folder]) -> dict[Folder, tuple[str | None, Folder]]:
+    """Each folder's split, and its path from the class on."""
+    depth, top, split_of = _top(folders)
     found: dict[Folder, tuple[str | None, Folder]] = dict.fromkeys(folders, (None, ()))
     inside = {
         f: f[depth:] for f in folders if _class(f[depth:]) and UNLABELLED.isdisjoint(map(str.casefold, f[:depth]))
     }
-    if by_split:
+    if split_of:
         beside = any(not is_container(part) for below in inside.values() for part in below[1:2])
         for name, split in split_of.items():
             own = {f: below[1:] for f, below in inside.items() if below[0] == name}

@@ -42,7 +42,7 @@ SPLIT_NAMES = {
 NO_LABELS = "none"  # as the label column
 SPLIT_COLUMNS = ("split", "subset", "set", "partition")
 GROUP_COLUMNS = ("group", "group_id")
-LABEL_COLUMNS = (*tables.LABEL_COLUMNS, "choice")
+LABEL_COLUMNS = (*tables.LABEL_COLUMNS, "choice", "class_id")
 # Columns that are never taken for the labels unasked. The last five are Label Studio's.
 NOT_LABELS = (
     "index", "width", "height", "url", "caption",

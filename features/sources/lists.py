@@ -107,7 +107,9 @@ def _distinct_ids(ids: list[str], files: list[str | None]) -> list[str]:
     pairs = {(image_id, file) for image_id, file in zip(ids, files, strict=True) if file}
     shared_names = len(pairs) > len(dict(pairs))
     return [
-        canonical(file) if file and (shared_names or lookup.key(file) != lookup.key(image_id)) else image_id
+        canonical(file)
+        if file and (shared_names or "?d=" in image_id or lookup.key(file) != lookup.key(image_id))
+        else image_id
         for image_id, file in zip(ids, files, strict=True)
     ]
 

@@ -43,11 +43,12 @@ def key(path: str) -> str:
 
 def find(cells: Sequence[str], splits: Sequence[str | None], files: list[str]) -> list[str | None]:
     """The file that each cell names. Of namesakes, it is the one in the folder of the row's split, or in train."""
+    cells = [unquote(cell.partition("?d=")[2]) or cell for cell in cells]  # Label Studio's local files
     exact = set(files)
     if not exact.isdisjoint(cells):
         found = matching.paths(cells, exact)
         return list(map(found.get, cells))
-    split_of = {folder: _split(folder) for folder in {file.rpartition("/")[0] for file in files}}
+    split_of = {folder: layout.split_of_folder(folder) for folder in {file.rpartition("/")[0] for file in files}}
     by_split: dict[str | None, list[str]] = {}
     for file in files:
         by_split.setdefault(split_of[file.rpartition("/")[0]], []).append(file)
@@ -65,10 +66,6 @@ def find(cells: Sequence[str], splits: Sequence[str | None], files: list[str]) -
                 best = max(best, _named(wanted, scope), key=len)
         by_row[split] = best
     return [by_row[split].get(cell) for cell, split in zip(cells, splits, strict=True)]
-
-
-def _split(folder: str) -> str | None:
-    return next(filter(None, (layout.split_in(part) for part in folder.split("/") if layout.is_container(part))), None)
 
 
 def _named(cells: set[str], files: list[str]) -> dict[str, str]:

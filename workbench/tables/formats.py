@@ -147,12 +147,17 @@ def _records(path: Path, text: str) -> list[Any]:
         return records
     if not all(isinstance(record, dict) for record in records):
         raise WorkbenchError(f"{path} is not a table. It should hold one JSON object per row.")
+    records = [record for task in records for record in label_studio.flattened(task)]
+    if len(records) == 1:  # {"version": 2, "images": [{...}, {...}]}
+        inner = [value for value in records[0].values() if isinstance(value, list)]
+        if len(inner) == 1 and len(inner[0]) > 1 and all(isinstance(record, dict) for record in inner[0]):
+            records = inner[0]
     if len(records) == 1 and all(isinstance(column, list) for column in records[0].values()):
         if len(set(map(len, records[0].values()))) > 1:
             raise WorkbenchError(f"The columns in {path} differ in length.")
         require_shape(path, 1, len(records[0]))
         return [list(records[0]), *zip(*records[0].values(), strict=True)]
-    flat = [dict(_fields(record)) for task in records for record in label_studio.flattened(task)]
+    flat = [dict(_fields(record)) for record in records]
     header = list(dict.fromkeys(name for record in flat for name in record))
     require_shape(path, len(flat), len(header))
     return [header, *([record.get(name) for name in header] for record in flat)]

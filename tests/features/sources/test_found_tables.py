@@ -113,6 +113,51 @@ LAYOUTS = {
         {f"{number}.jpg": (None, str(number % 2)) for number in range(6)},
         {"train.csv": table("id,label", "012345", "010101"), "labels.csv": "id,label\n0,cat\n1,dog"},
     ),
+    "a table's folder as its split": (
+        {"train/a.jpg": ("train", "x"), "val/a.jpg": ("validation", "y")},
+        {"labels/train/labels.csv": "file,label\na.jpg,x", "labels/val/labels.csv": "file,label\na.jpg,y"},
+    ),
+    "other images beside the splits": (
+        {
+            "Train/0/a.png": ("train", "0"),
+            "Train/1/b.png": ("train", "1"),
+            "Test/c.png": ("test", "1"),
+            "Meta/0.png": (None, None),
+        },
+        {"Test.csv": "Width,Roi.X1,ClassId,Path\n1,3,1,Test/c.png"},
+    ),
+    "a logo beside flat splits": (
+        {
+            "train/a.jpg": (None, "x"),
+            "train/b.jpg": (None, "y"),
+            "test/c.jpg": (None, None),
+            "docs/logo.png": (None, None),
+        },
+        {"train.csv": "id,breed\na,x\nb,y"},
+    ),
+    "a model's answers for the test images": (
+        {"train/cat/a.jpg": ("train", "cat"), "train/dog/b.jpg": ("train", "dog"), "test/c.jpg": ("test", None)},
+        {"out.csv": "id,label\nc,cat"},
+    ),
+    "splits under another heading, and NumPy's numbers": (
+        {"a.jpg": ("train", "0"), "b.jpg": ("test", "12")},
+        {"all.csv": "file,usage,y\na.jpg,TRAIN,0.000e+00\nb.jpg,TEST,1.200e+01"},
+    ),
+    "Label Studio's local files, inside an object": (
+        {"x/a b.jpg": (None, "cat"), "y/a b.jpg": (None, "dog")},
+        {
+            "p.json": json.dumps(
+                {
+                    "v": 1,
+                    "tasks": [
+                        {"image": f"/data/local-files/?d={folder}/a%20b.jpg", "choice": pet}
+                        for folder, pet in zip("xy", PETS[1:3], strict=True)
+                    ],
+                }
+            )
+        },
+    ),
+    "sites": ({"a.jpg": (None, None), "b.jpg": (None, None)}, {"sites.csv": "file,site\na.jpg,n\nb.jpg,s"}),
     "captions": (
         {"a.jpg": (None, None), "b.jpg": (None, None)},
         {"metadata.csv": "file_name,text\na.jpg,A cat\nb.jpg,A dog"},
@@ -139,6 +184,7 @@ BYSTANDERS = {
     "flags.csv": table("file,day,night", CLASS_FOLDERS, "1010", "0101"),
     "train.csv": table("path,label", ["x.jpg", "y.jpg"], "01"),
     "broken.csv": 'path,label\ncat/a.jpg,"dog\n',
+    "images.txt": table("", "1234", CLASS_FOLDERS, separator=" "),
     "settings.json": "{",
 }
 
@@ -167,15 +213,15 @@ def test_two_tables_that_disagree_are_both_named(tree):
 
 def test_a_choice_of_columns_is_the_users(tree):
     root = tree(
-        *FLAT, tables={"t.csv": table("file,kind,site,group", [*FLAT, "gone.jpg"], [*PETS, "x"], "ababa", "11223")}
+        *FLAT, tables={"t.csv": table("file,kind,size,group", [*FLAT, "gone.jpg"], [*PETS, "x"], "ababa", "11223")}
     )
-    with pytest.raises(WorkbenchError, match="'kind', 'site'"):
+    with pytest.raises(WorkbenchError, match="'kind', 'size'"):
         listing(root)
     with pytest.raises(WorkbenchError, match="Did you mean 'kind'"):
         listing(root, label_column="kinds")
     found = listing(root, label_column="kind")
     assert found.entries.select("label", "group").rows() == list(zip(PETS, "1122", strict=True))
-    assert found.metadata.rows() == [(file, "site", site) for file, site in zip(FLAT, "abab", strict=True)]
+    assert found.metadata.rows() == [(file, "size", size) for file, size in zip(FLAT, "abab", strict=True)]
     assert [image_id for image_id, _ in found.skipped] == ["gone.jpg"]
 
 
