@@ -17,7 +17,7 @@ from workbench.store.datasets import Dataset
 from workbench.store.prompts import Prompts
 
 # Each head's algorithm has a version. Raise it when results change, so that old runs aren't taken for new ones.
-VERSIONS = {"zeroshot": 1, "linear": 1, "prompt": 1, "gda": 1}
+VERSIONS = {"zeroshot": 1, "linear": 1, "prompt": 1, "gda": 2}
 HEADS = tuple(VERSIONS)
 MIRRORS = ("none", "train", "test", "both")
 STARTS = ("text", "random")

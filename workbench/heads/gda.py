@@ -1,5 +1,6 @@
 """Gaussian discriminant analysis: class means and one shrunk covariance, in closed form, blended with the text."""
 
+import math
 from dataclasses import dataclass
 from itertools import product as combinations
 
@@ -13,10 +14,17 @@ from workbench.sampling.remedies import ABSENT, Remedy, log_prior
 from workbench.sampling.thinning import shuffled_ranks
 
 SHRINKAGES = (0.01, 0.1, 0.3, 0.6, 0.9)  # toward a sphere of the same total variance
-IMAGE_WEIGHTS = (0.01, 0.03, 0.1, 0.2, 0.35, 0.6, 1.0)  # of the Gaussian logits, which are overconfident
-TEXT_WEIGHTS = (0.0, 0.3, 1.0)  # of the zero-shot logits
-CHOOSING_LOGITS = 2 * 10**6  # the settings are chosen on a sample of the held-out images of about this size
-TEXT_WORTH = 16.0  # a class's text counts as this many images: about where few-shot CLIP catches up with zero-shot
+IMAGE_WEIGHTS = (0.001, 0.003, 0.01, 0.03, 0.1, 0.2, 0.35, 0.6, 1.0)  # of the Gaussian logits, which are overconfident
+TEMPERINGS = (0.0, 0.1, 0.3, 1.0)  # of the zero-shot logits alone
+TEXT_SHARES = (0.0, 0.3, 1.0)  # of the tempered zero-shot logits, beside the Gaussian ones
+CHOOSING_LOGITS = 2 * 10**6  # the settings are chosen on a sample of the images of about this size
+# The rest were tuned on small and lopsided subsets of real photos, with fitting and with misleading texts.
+LEAST_SIGNAL = 0.05  # the spread between classes that is assumed at least, as a share of that within one
+USUAL_SPREAD = 5.0  # image weight × dimensions. It falls to 1 beside a text that explains every label
+IMAGE_PULL, TEXT_PULL = 0.5, 4.0  # toward the usual weights, in nats, so that a few held-out images don't decide alone
+UNJUDGED_PULL = 8.0  # more, for the share of classes that have no held-out image
+TEXT_WORTH = 8.0  # in images of a class, of a text that explains every label
+BY_CHANCE = 0.2  # a text that explains less of the labels loses its weight in proportion
 
 
 @dataclass(frozen=True)
@@ -28,11 +36,27 @@ class _Moments:
     basis: Floats
 
 
-def fit(examples: Examples, text: ClassVectors | None, remedy: Remedy, device: torch.device) -> Fitted:
-    """`text` is None for an encoder without a text tower."""
-    folds, counts = examples.fold_numbers, examples.counts()
+@dataclass(frozen=True)
+class _Text:
+    """Class vectors, and how far the training labels bear them out."""
+
+    classes: ClassVectors
+    weight: float  # at which the zero-shot logits alone fit the labels
+    explained: float  # the share of chance's loss that they then remove
+
+    @property
+    def worth(self) -> float:
+        """As many images as tell as much about a class."""
+        return TEXT_WORTH * self.explained**2
+
+
+def fit(examples: Examples, class_vectors: ClassVectors | None, remedy: Remedy, device: torch.device) -> Fitted:
+    """`class_vectors` is None for an encoder without a text tower."""
     *by_fold, whole = _moments(examples, device)
-    setting, logits = (0.6, 0.1, 1.0 if text is not None else 0.0), None
+    text = class_vectors and _weigh(class_vectors, examples)
+    usual_image = min(1, USUAL_SPREAD ** (1 - text.explained if text else 1) / examples.vectors.shape[2])
+    usual = usual_image, text.weight if text else 0.0
+    setting = _choose(examples, by_fold, text, *usual) if by_fold else (max(SHRINKAGES), *usual)
 
     def prior(n: Integers) -> Floats:
         """A class that is known from its text alone counts as one image."""
@@ -41,24 +65,56 @@ def fit(examples: Examples, text: ClassVectors | None, remedy: Remedy, device: t
     def final(moments: _Moments) -> Head:
         return _head(moments, text, *setting).shifted(log_prior(prior(moments.counts)))
 
-    if folds:
-        losses, per_class = {}, max(len(folds), CHOOSING_LOGITS // (examples.class_count**2))
-        kept = np.zeros(len(examples.labels), bool)
-        kept[examples.held_out] = shuffled_ranks(examples.labels[examples.held_out], seed=0) < per_class
-        sample = examples.holding_out(kept)
-        labels, moments_of = sample.labels[sample.held_out], dict(zip(folds, by_fold, strict=True))
-        for shrinkage in SHRINKAGES:
-            # The logits are an affine function of the two weights, so three of them give all the others.
-            base, seen, read = (
-                sample.out_of_fold([_head(moments_of[fold], text, shrinkage, *weights) for fold in sample.fold_numbers])
-                for weights in ((0, 0), (1, 0), (0, 1))
-            )
-            for a, b in combinations(IMAGE_WEIGHTS, TEXT_WEIGHTS if text is not None else [0.0]):
-                losses[shrinkage, a, b] = balanced_loss(seen * a + read * b + base * (1 - a - b), labels)
-        setting = min(losses, key=losses.__getitem__)
-        logits = examples.out_of_fold([final(moments) for moments in by_fold])
+    logits = examples.out_of_fold([final(moments) for moments in by_fold]) if by_fold else None
     findings = dict(zip(("shrinkage", "image_weight", "text_weight"), setting, strict=True))
-    return Fitted(final(whole), counts, prior(counts), logits, findings)
+    findings |= {"text_worth": text.worth} if text else {}
+    return Fitted(final(whole), whole.counts, prior(whole.counts), logits, findings)
+
+
+def _weigh(class_vectors: ClassVectors, examples: Examples) -> _Text:
+    """The text never trained, so every image can judge it, even the only one of its class."""
+    rows = _sample(examples, np.arange(len(examples.labels)))
+    logits, labels = class_vectors.zero_shot.logits(examples.scored(rows)), examples.labels[rows]
+    losses = np.array([balanced_loss(tempering * logits, labels) for tempering in TEMPERINGS])
+    likelihoods = np.exp(_effective_count(labels) * (losses.min() - losses))
+    explained = float(1 - losses.min() / losses[0])
+    weight = float(np.average(TEMPERINGS, weights=likelihoods)) * min(1, explained / BY_CHANCE)
+    return _Text(class_vectors, weight, explained)
+
+
+def _choose(
+    examples: Examples, by_fold: list[_Moments], text: _Text | None, usual_image: float, usual_text: float
+) -> tuple[float, float, float]:
+    """The shrinkage, image weight and text weight that the held-out images make most probable."""
+    sample = examples.holding_out(np.isin(np.arange(len(examples.labels)), _sample(examples, examples.held_out)))
+    labels, moments_of = sample.labels[sample.held_out], dict(zip(examples.fold_numbers, by_fold, strict=True))
+    costs, images = {}, _effective_count(labels)
+    # A large image weight drowns the classes that rely on their text, which held-out images of others can't show.
+    unjudged = 1 - len(np.unique(labels)) / examples.class_count
+    image_pull = IMAGE_PULL + UNJUDGED_PULL * unjudged * (text.explained if text else 0)
+    for shrinkage in SHRINKAGES:
+        # The logits are an affine function of the two weights, so three of them give all the others.
+        base, seen, read = (
+            sample.out_of_fold([_head(moments_of[fold], text, shrinkage, *weights) for fold in sample.fold_numbers])
+            for weights in ((0, 0), (1, 0), (0, 1))
+        )
+        for a, b in combinations(IMAGE_WEIGHTS, sorted({share * usual_text for share in TEXT_SHARES})):
+            loss = balanced_loss(seen * a + read * b + base * (1 - a - b), labels)
+            pull = image_pull * math.log(a / usual_image) ** 2 + TEXT_PULL * (b - usual_text) ** 2
+            costs[shrinkage, a, b] = images * loss + pull
+    return min(costs, key=costs.__getitem__)
+
+
+def _sample(examples: Examples, rows: Integers) -> Integers:
+    per_class = max(len(examples.fold_numbers), 1, CHOOSING_LOGITS // examples.class_count**2)
+    kept: Integers = rows[shuffled_ranks(examples.labels[rows], seed=0) < per_class]
+    return kept
+
+
+def _effective_count(labels: Integers) -> float:
+    """How many images, in classes of one size, would give a balanced loss as precisely."""
+    counts = np.unique(labels, return_counts=True)[1]
+    return float(len(counts) / (1 / counts).mean())
 
 
 def _moments(examples: Examples, device: torch.device) -> list[_Moments]:
@@ -80,35 +136,65 @@ def _moments(examples: Examples, device: torch.device) -> list[_Moments]:
         counts = examples.counts(left_out)
         totals, scatter = (np.sum([part[i] for fold, part in parts.items() if fold != left_out], 0) for i in (0, 1))
         means = totals / np.maximum(counts, 1)[:, None]
-        freedom = counts.sum() - (counts > 0).sum()
         # With one image per class there is no spread within classes, and the total spread stands in.
-        covariance = (scatter - totals.T @ means) / freedom if freedom else scatter / counts.sum()
-        variances, basis = np.linalg.eigh(covariance)
+        freedom = _freedom(counts)
+        variances, basis = np.linalg.eigh((scatter - totals.T @ means) / freedom if freedom else scatter / counts.sum())
         results.append(_Moments(counts, means @ basis, centre, np.maximum(variances, 0), basis))
     return results
 
 
-def _head(
-    moments: _Moments, text: ClassVectors | None, shrinkage: float, image_weight: float, text_weight: float
-) -> Head:
-    counts, dtype = moments.counts, moments.centre.dtype
+def _freedom(counts: Integers) -> int:
+    return int(np.maximum(counts - 1, 0).sum())
+
+
+def _gaussian(moments: _Moments, shrinkage: float) -> Floats:
+    """Weights and bias (classes, d + 1) of the Gaussian logits."""
+    counts, freedom = moments.counts, _freedom(moments.counts)
     variances = (1 - shrinkage) * moments.variances + shrinkage * max(moments.variances.mean(), 1e-10)
-    whitened = moments.means / variances
-    # The noise in a mean of n images adds this much to its squared distance, which would count against rare classes.
-    noise = (moments.variances / variances).sum() / np.maximum(counts, 1)
-    weight = whitened @ moments.basis.T
-    bias = (noise - (whitened * moments.means).sum(axis=1)) / 2 - weight @ moments.centre
-    matrix = image_weight * np.column_stack([weight, bias])
+    within = max((moments.variances / variances).sum(), 1e-10)  # the squared distance of an image from its class's mean
+    lengths, kept = (moments.means**2 / variances).sum(axis=1), np.ones(len(counts))
+    if freedom:
+        # A mean of few images is mostly noise, and keeps only the share of its length that is signal (James and Stein).
+        # New images lie further out than those that the covariance was fitted to, by their leverage.
+        noise = within / (1 - (1 - shrinkage) * within / freedom) / np.maximum(counts, 1)
+        signal = max(np.average(lengths - noise, weights=counts), LEAST_SIGNAL * np.max(noise * counts))
+        kept = signal / (signal + noise)
+    weight = (kept[:, None] * moments.means / variances) @ moments.basis.T
+    matrix: Floats = np.column_stack([weight, -(kept**2) * lengths / 2 - weight @ moments.centre])
+    # The total spread fills few dimensions, and the usual image weight is meant for all.
+    return matrix if freedom else matrix * (len(variances) / within)
+
+
+def _head(moments: _Moments, text: _Text | None, shrinkage: float, image_weight: float, text_weight: float) -> Head:
+    counts, dtype = moments.counts, moments.centre.dtype
+    matrix = image_weight * _gaussian(moments, shrinkage)
+    matrix[counts == 0] = 0
     if text is None:
-        matrix[counts == 0] = 0
         matrix[counts == 0, -1] = ABSENT
     else:
-        words = np.column_stack([text.zero_shot.weight, text.zero_shot.bias])
-        matrix += text_weight * words
-        # Text and image vectors lie too far apart to be averaged. So a scarce class borrows the logit of the
-        # better known class whose text is nearest, plus the margin that the text gives it over that class.
-        richer = counts[None, :] > 2 * counts[:, None]
-        nearest = np.where(richer, text.vectors @ text.vectors.T, -np.inf).argmax(axis=1)
-        lean = np.where(richer.any(axis=1), TEXT_WORTH / (TEXT_WORTH + counts), 0)[:, None]
-        matrix = (1 - lean) * matrix + lean * (matrix[nearest] + words - words[nearest])
+        # A poor text mostly favours one class whatever the image, so it loses what it says of the average image.
+        words, average = text.classes.zero_shot, moments.centre + moments.basis @ moments.means[counts > 0].mean(axis=0)
+        matrix += text_weight * np.column_stack([words.weight, (text.explained - 1) * words.logits(average)])
+        matrix = _leaning(matrix, moments, text)
     return Head(matrix[:, :-1].astype(dtype), matrix[:, -1].astype(dtype))
+
+
+def _leaning(matrix: Floats, moments: _Moments, text: _Text) -> Floats:
+    """Weights and bias (classes, d + 1), in which the classes with fewer images than their text is worth rely on it.
+
+    Text and image vectors lie too far apart to be averaged. So a scarce class borrows the logit of the better known
+    class whose text is nearest, plus the margin that the text gives it over that class.
+    """
+    counts, vectors = moments.counts, text.classes.vectors
+    scarce = np.flatnonzero(2 * counts < counts.max())
+    richer = counts > 2 * counts[scarce, None]
+    nearest = np.where(richer, vectors[scarce] @ vectors.T, -np.inf).argmax(axis=1)
+    margin = text.classes.scale * (vectors[scarce] - vectors[nearest])
+    # A text may fit the other class's images better than their own does. Those within a deviation stay theirs.
+    turned = margin @ moments.basis
+    mean = (turned * moments.means[nearest]).sum(axis=1) + margin @ moments.centre
+    overlap = np.maximum(0, mean + np.sqrt(turned**2 @ moments.variances))
+    lean = 1 / (1 + (counts[scarce, None] / max(text.worth, 1e-6)) ** 3)
+    leaning = matrix.copy()
+    leaning[scarce] = (1 - lean) * matrix[scarce] + lean * (matrix[nearest] + np.column_stack([margin, -overlap]))
+    return leaning

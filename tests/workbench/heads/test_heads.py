@@ -94,6 +94,27 @@ def test_gda_knows_a_class_from_its_text_alone():
     assert 2 not in GDA(classes=[0, 1, 2]).fit(x, y).predict(x_test)
 
 
+@pytest.mark.parametrize("counts", [[1] * 6, [2] * 6, [8] * 6, [40, 40, 40, 1, 1, 1], [150, 80, 30, 12, 6, 3]], ids=str)
+@pytest.mark.parametrize("text_noise", [0.05, 0.3, 10], ids=["good text", "fair text", "useless text"])
+def test_gda_with_text_is_about_as_good_as_its_better_part(counts, text_noise):
+    """As in CLIP, most of a text vector is common to all classes, and its cosines to an image differ by hundredths."""
+    centres, scores = np.eye(6, 64) + 2 * np.eye(1, 64, 62), []
+    for seed in range(12):
+        text = unit(np.eye(6, 64) + np.random.default_rng(seed).normal(0, text_noise, (6, 64)))
+        text = unit(text + 5 * np.eye(1, 64, 63))
+        train, test = blobs(counts, centres, 0.3, 100 + seed), blobs([60] * 6, centres, 0.3, 200 + seed)
+        scores.append([head.fit(*train).score(*test) for head in (GDA(text), GDA(), ZeroShot(text, range(6)))])
+    blend, *parts = np.mean(scores, axis=0)
+    assert blend > max(parts) - 0.03
+
+
+def test_a_misleading_text_takes_no_known_class_away():
+    text = unit(CENTRES[:3] + np.array([[0], [0], [3]]) * CENTRES[0] + np.array([[1], [0], [0]]) * CENTRES[3])
+    (x, y), (x_test, y_test) = blobs((100, 100), CENTRES, 0.15, seed=0), blobs([100] * 2, CENTRES, 0.15, seed=1)
+    assert (x_test[:100] @ text.T).argmax(axis=1).mean() > 1.9  # by the text alone, the first class is the third
+    assert GDA(text, classes=[0, 1, 2]).fit(x, y).score(x_test, y_test) > 0.85
+
+
 def test_zero_shot_normalises_averages_and_normalises():
     templates = np.array([[[2.0, 0], [0, 1], [-1, 0]], [[0, 1], [0, 5], [-1, 0]]])
     head = ZeroShot(templates, ["a", "b", "c"]).fit(np.eye(2))
