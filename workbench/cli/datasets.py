@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 app = typer.Typer()
 
 SOURCES = (
-    "A folder of class folders, a list of paths and labels, Parquet files, a hub id, digits, or a data set's name."
+    "A folder or archive of images, a list of paths and labels, Parquet files, a hub id, digits, or a data set's name."
 )
 READING = {
     "name": option(str | None, "The data set's name.  [default: the source's]"),

@@ -4,6 +4,7 @@ import polars as pl
 import pytest
 
 from workbench import WorkbenchError
+from workbench.pipelines import main_job
 
 
 @pytest.fixture
@@ -163,3 +164,15 @@ def test_metadata_may_name_a_file_without_its_folder_if_no_other_is_called_so(ws
     (root / "cat/0.png").rename(root / "cat/tom.png")
     ws.add(root, metadata=pl.DataFrame({"image": ["tom", "1.png", "fox/tom.png"], "site": ["a", "b", "c"]}))
     assert cells(ws) == {("cat/tom.png", "site"): "a"}
+
+
+def test_features_takes_the_class_options_and_asks_for_a_source_only_with_them(ws, cli, root, monkeypatch):
+    def stop(store, name, *_):
+        raise WorkbenchError(f"reached {name}")
+
+    monkeypatch.setattr(main_job, "run", stop)
+    monkeypatch.setattr(main_job, "add_default", lambda store, *_: stop(store, "the default"))
+    cli("features", fails="reached the default")
+    cli("features", "--drop-class", "dog", fails="--drop-class needs a source")
+    cli("features", root, "--drop-class", "dog", "--rename-class", "kitten=cat", fails="reached images")
+    assert set(column(ws, "label").values()) == {"age>=9", "cat"}
