@@ -62,11 +62,11 @@ class _Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """Sets `classes_`. With a seed, the examples have validation folds in which identical rows stay together."""
         vectors, y = validate_data(self, X, y, dtype=_FLOATS, order="C", force_writeable=True)
         check_classification_targets(y)
-        names, labels = np.unique(np.asarray(y), return_inverse=True)
+        names, inverse = np.unique(np.asarray(y), return_inverse=True)
         self.classes_ = names if classes is None else np.asarray(classes)
         if len(names) < 2:
             raise WorkbenchError("The labels hold one class, and a classifier needs at least two.")
-        labels = self._positions(names)[labels]
+        labels = self._positions(names)[inverse]
         folds = np.full(len(labels), validation.ALWAYS_TRAINS)
         if seed is not None:
             units = np.array([xxhash.xxh3_64_intdigest(row) for row in vectors], np.uint64)

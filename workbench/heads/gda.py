@@ -53,7 +53,7 @@ class _Text:
 def fit(examples: Examples, class_vectors: ClassVectors | None, remedy: Remedy, device: torch.device) -> Fitted:
     """`class_vectors` is None for an encoder without a text tower."""
     *by_fold, whole = _moments(examples, device)
-    text = class_vectors and _weigh(class_vectors, examples)
+    text = _weigh(class_vectors, examples) if class_vectors else None
     usual_image = min(1, USUAL_SPREAD ** (1 - text.explained if text else 1) / examples.vectors.shape[2])
     usual = usual_image, text.weight if text else 0.0
     setting = _choose(examples, by_fold, text, *usual) if by_fold else (max(SHRINKAGES), *usual)
