@@ -1,4 +1,5 @@
 import os
+import shutil
 import subprocess
 import sys
 
@@ -8,7 +9,7 @@ SCRIPT = """
 import os, sys
 import workbench
 ws = workbench.open(create=True)
-for name, source in zip("abc", sys.argv[1:]):
+for name, source in zip("abcd", sys.argv[1:]):
     assert ws.add(source, name=name).classes == ["caf\\u00e9", "\\u732b"]
     assert ws.sql("FROM images WHERE dataset = ?", [name]).height == 12
     assert ws.images(name, ws.sql("FROM images WHERE dataset = ?", [name]))._repr_html_().count("data:image") == 12
@@ -26,8 +27,9 @@ def test_names_beyond_ascii_work_in_the_c_locale(image_folder, tmp_path):
     )
     rows.write_csv(tmp_path / "é.csv")
     rows.select("label", image=pl.Series([file.read_bytes() for file in files])).write_parquet(tmp_path / "é.parquet")
+    archive = shutil.make_archive(tmp_path / "é", "zip", root)
     done = subprocess.run(
-        [sys.executable, "-c", SCRIPT, root, tmp_path / "é.csv", tmp_path / "é.parquet"],
+        [sys.executable, "-c", SCRIPT, root, tmp_path / "é.csv", tmp_path / "é.parquet", archive],
         env=os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0"},
         capture_output=True,
         text=True,
