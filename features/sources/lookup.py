@@ -70,7 +70,9 @@ def find(cells: Sequence[str], splits: Sequence[str | None], files: list[str]) -
 
 def _named(cells: set[str], files: list[str]) -> dict[str, str]:
     """The first way of naming files that fits any. So a missing image is never replaced by a namesake."""
-    tails = _sole_owners((tail, file) for file in files for tail in _tails(file))
+    have_folders = any("/" in cell or "\\" in cell for cell in cells)
+    paths = files if have_folders else [file.rpartition("/")[2] for file in files]
+    tails = _sole_owners((tail, file) for path, file in zip(paths, files, strict=True) for tail in _tails(path))
     found = matching.paths(cells, files) if tails.keys().isdisjoint(cells) else {}
     found = found or {cell: owner for cell, tail in matching.paths(cells, tails).items() if (owner := tails[tail])}
     if rest := [cell for cell in cells - found.keys() if not found or _original_names(cell)]:
