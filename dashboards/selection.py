@@ -140,10 +140,11 @@ def page(key: str, total: int, size: int) -> int:
     return (number - 1) * size
 
 
-def ranked_runs(dataset: str) -> list[str]:
+def ranked_runs(dataset: str, *, unscored: bool = False) -> list[str]:
     """The leaderboard's runs in the order that validation prefers, and a sweep cell if a link names one."""
     linked = [st.query_params.get(key, "") for key in ("run", "a", "b")]
     known = record.rows(record.query("selection.ranked", dataset=dataset))
+    known = known if unscored else known.filter(known["n"] > 0)
     return known.filter((known["kind"] != "sweep") | known["run"].is_in(linked))["run"].to_list()
 
 

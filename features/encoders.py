@@ -18,6 +18,7 @@ from workbench.store.vectors import EncoderIdentity
 _OPEN_CLIP_FILE, _TIMM_FILE = "open_clip_model.safetensors", "model.safetensors"
 _OPEN_CLIP_CHECKPOINT, OPEN_CLIP_CONFIG = "open_clip_pytorch_model.bin", "open_clip_config.json"
 HUB = "hf-hub:"
+OWN = "supplied by the user"  # as an architecture
 # How open_clip's `resize_mode` and timm's `crop_mode` fit a picture to the square, where they don't crop it.
 _FITS: dict[str, Literal["pad", "squash"]] = {"squash": "squash", "longest": "pad", "border": "pad"}
 
@@ -25,7 +26,7 @@ _FITS: dict[str, Literal["pad", "squash"]] = {"squash": "squash", "longest": "pa
 @dataclass(frozen=True)
 class Encoder:
     name: str
-    family: Literal["clip", "dinov2", "resnet", "resnet-int8", "open_clip", "timm"]  # the last two take the plain path
+    family: Literal["clip", "dinov2", "resnet", "resnet-int8", "open_clip", "timm", "own"]
     architecture: str  # as open_clip or timm call it
     weights: Weights
     preprocessing: Preprocessing
@@ -34,8 +35,15 @@ class Encoder:
     def has_text(self) -> bool:
         return self.family in ("clip", "open_clip")
 
+    @property
+    def is_own(self) -> bool:
+        """Whether it only names vectors that the user supplied, and so can't make more."""
+        return self.family == "own"
+
     def identity(self) -> EncoderIdentity:
         """Fetches the weights if they aren't here yet."""
+        if self.is_own:
+            return EncoderIdentity(self.name, OWN, "", "unit length", "")
         weights_hash = self.weights.hash()
         return EncoderIdentity(self.name, self.architecture, str(self.weights), str(self.preprocessing), weights_hash)
 
@@ -94,6 +102,15 @@ def resolve(name: str, *, exact: bool = False) -> Encoder:
     if padded:
         recipe = replace(recipe, fit="pad", crop_pct=1.0)
     return replace(encoder, name=encoder.name + "-padded" * padded + "-fp32" * exact, preprocessing=recipe)
+
+
+def own(name: str) -> Encoder:
+    """What stands for the user's own vectors wherever an encoder does."""
+    if not re.fullmatch(r"\w[\w.-]*", name) or re.sub(r"(-padded)?(-fp32)?$", "", name) in BUILT_IN:
+        raise WorkbenchError(
+            f"Vectors can't be called {name!r}. Use letters, digits, dots and hyphens, and no built-in encoder's name."
+        )
+    return Encoder(name, "own", OWN, Weights(""), Preprocessing((), ()))
 
 
 def as_stored(reader: Reader, encoder: Encoder) -> Encoder:

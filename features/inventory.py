@@ -26,6 +26,7 @@ def take(listing: Listing, known: pl.DataFrame, advance: Callable[[int], None]) 
     """
     key = ["file", "file_row", "file_stamp"]
     rows = listing.entries.join(known.unique(key), on=key, how="left", nulls_equal=True, maintain_order="left")
+    rows = rows.with_columns(image_hash=pl.when(file=reading.VECTOR_ONLY).then("file_stamp").otherwise("image_hash"))
     new = rows["image_hash"].is_null().arg_true()
     advance(len(rows) - len(new))
     hashes: list[str | None] = []

@@ -6,7 +6,6 @@ from contextlib import contextmanager
 
 from workbench import hints
 from workbench.errors import WorkbenchError
-from workbench.features import sources
 from workbench.features.encoders import Encoder
 from workbench.features.sources import digits
 from workbench.features.sources.hub import HubUnavailable
@@ -16,7 +15,7 @@ from workbench.pipelines.fitting.fit import fit
 from workbench.pipelines.fitting.head_requests import HeadRequest
 from workbench.pipelines.inputs import add
 from workbench.sampling import thinning, validation
-from workbench.store import Store, datasets
+from workbench.store import Store
 from workbench.store.datasets import Dataset
 
 log = logging.getLogger("workbench")
@@ -31,13 +30,8 @@ def add_default(store: Store, name: str | None, limit: int | None) -> Dataset:
     """CIFAR-10 from the hub. If the hub can't serve it, the copy that is here or, if that will last, the digits."""
     store.create()
     try:
-        return add.add(store, sources.locate(DEFAULT_SOURCE), name=name, limit=limit)
+        return add.add_given(store, DEFAULT_SOURCE, name, limit, add.AddRequest())
     except HubUnavailable as error:
-        with store.read() as reader:
-            before = datasets.find(reader, name or add.default_name("cifar10", limit))
-        if before and before.source == DEFAULT_SOURCE:
-            log.warning(f"The Hugging Face hub can't serve CIFAR-10 ({error.cause}). Using the copy added earlier.")
-            return before
         if error.passing:
             raise
         log.warning(
@@ -51,8 +45,12 @@ def add_default(store: Store, name: str | None, limit: int | None) -> Dataset:
 def run(store: Store, name: str, encoders: Sequence[Encoder]) -> None:
     """Store the standard runs, cheapest first, and publish each as it is done."""
     with store.read() as reader:
-        pool = validation.pool(reader, name)
+        pool, is_scored = validation.pool(reader, name), validation.has_test_images(reader, name)
     log.info(add.describe(store, name).summary)
+    validation.require_classes(pool.dataset)
+    if not is_scored:
+        _without_labels(store, name, encoders)
+        return
     pool.require_two_classes()
     counts = pool.counts[pool.counts > 0]
     lopsided = counts.max() >= LOPSIDED_FROM * counts.min()
@@ -97,6 +95,14 @@ def run(store: Store, name: str, encoders: Sequence[Encoder]) -> None:
         raise WorkbenchError(f"{', '.join(encoder.name for encoder in failures)} failed: {reasons}{kept}")
     if readers and pool.dataset.source == digits.NAME:
         log.info("CLIP's zero-shot is near chance on these 8×8 digits, which look nothing like its training images.")
+
+
+def _without_labels(store: Store, name: str, encoders: Sequence[Encoder]) -> None:
+    """Zero-shot labels every image. Encoders that can't read text have nothing to learn from yet."""
+    if not (readers := [encoder for encoder in encoders if encoder.has_text]):
+        prompts.require_text(encoders[0])
+    for encoder in readers:
+        fit(store, HeadRequest(name, "zeroshot", encoder))
 
 
 def _zero_shot(store: Store, name: str, encoder: Encoder) -> list[HeadRequest]:

@@ -6,10 +6,10 @@ import polars as pl
 import streamlit as st
 
 from workbench.analysis.report import RunReport
-from workbench.dashboards import confusion, figures, record, selection, text
+from workbench.dashboards import confusion, figures, gallery, record, selection, text
 from workbench.display.charts import classes as charts
 from workbench.display.charts.classes import DRAWN
-from workbench.wording import count, quoted
+from workbench.wording import count, percent, quoted
 
 SCATTERED, EXPLAINED = 1_000, 4  # classes
 
@@ -18,7 +18,7 @@ def show() -> None:
     with selection.bar():
         if (dataset := selection.dataset()) is None:
             return
-        runs = selection.ranked_runs(dataset)
+        runs = selection.ranked_runs(dataset, unscored=True)
         run = selection.run(dataset, runs, resets=["page"]) if runs else None
     if run is None:
         text.nothing_yet(f"{quoted(dataset)} has no run yet.", "fit", dataset)
@@ -27,6 +27,9 @@ def show() -> None:
     metrics, mistake = report.classes, report.row("main_mistake")
     finding = report.finding()
     text.finding(finding.headline, f"{finding.detail} {report.leak_note() or ''}".strip())
+    if not report.scores["n"]:
+        _guesses(dataset, report)
+        return
     classes = metrics["class"].to_list()
     first = (mistake["label"], mistake["predicted"]) if mistake else (classes[0], classes[0])
     confusion.explorer(dataset, run, classes, first)
@@ -45,6 +48,24 @@ def show() -> None:
         _calibration(report.sql("calibration"))
 
 
+def _guesses(dataset: str, report: RunReport) -> None:
+    counts = report.rows("guessed_classes")
+    left, right = st.columns([1, 2], gap="medium")
+    with left:
+        figures.title("Images by class", report.sql("guessed_classes"))
+        figures.table(
+            counts, {"class": "Class", "images": "Images", "confidence": figures.percent_column("Confidence")}
+        )
+    with right:
+        sql = report.sql("guesses", predicted=selection.one("Called", "predicted", counts["class"].to_list()))
+        images = record.rows(sql)
+        figures.title(count(len(images), "image"), sql, "Most confident first.")
+        tiles = st.container()
+        images = images.slice(selection.page("page", len(images), confusion.IMAGES_PER_PAGE), confusion.IMAGES_PER_PAGE)
+        with tiles:
+            gallery.show(dataset, images["image_id"].to_list(), list(map(percent, images["confidence"])))
+
+
 def _diagnosis(dataset: str, report: RunReport) -> None:
     if (summary := report.diagnosis_summary()) is None:
         text.heading("Diagnosis")
@@ -54,8 +75,8 @@ def _diagnosis(dataset: str, report: RunReport) -> None:
     figures.title("Diagnosis", report.sql("diagnosis"), summary)
     explained = weak["class"].unique(maintain_order=True).head(EXPLAINED).to_list()
     text.cards({name: weak.filter(pl.col("class") == name).select("cause", "explanation").rows() for name in explained})
-    if (count := weak["class"].n_unique()) > EXPLAINED:
-        with st.expander(f"All {count:,} weak classes"):
+    if (classes := weak["class"].n_unique()) > EXPLAINED:
+        with st.expander(f"All {classes:,} weak classes"):
             figures.table(weak, {"class": "Class", "cause": "Cause", "explanation": "Evidence"})
     if report.blames_prior:
         selection.link("Imbalance", "Correct the prior with the slider", dataset=dataset, run=report.run)

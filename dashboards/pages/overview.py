@@ -30,6 +30,9 @@ def show() -> None:
 
     if known.is_empty():
         text.nothing_yet(f"{quoted(dataset)} has no run yet.", "fit", dataset)
+    elif not selection.ranked_runs(dataset):
+        text.finding(*record.report(known["run"][-1]).finding())
+        selection.link("Classes", "See the images", dataset=dataset, run=known["run"][-1])
     elif (listed := record.rows(leaders(LISTED))).is_empty():
         text.callout("No run matches these filters.")
     else:

@@ -4,7 +4,7 @@ SELECT
     run, accuracy, accuracy_low, accuracy_high, balanced_accuracy, macro_f1, worst_class, worst_recall,
     validation_balanced_accuracy, n, stale
 FROM leaderboard
-WHERE dataset = $dataset
+WHERE dataset = $dataset AND n > 0
     AND (len($model) = 0 OR list_contains($model, model))
     AND (len($encoder) = 0 OR list_contains($encoder, encoder))
     AND (len($imbalance) = 0 OR list_contains($imbalance, imbalance))

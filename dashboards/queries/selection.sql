@@ -11,6 +11,6 @@ SELECT dataset FROM runs WHERE run = $run;
 SELECT run, run_id, kind, model, encoder, imbalance, remedy, seed FROM runs WHERE dataset = $dataset ORDER BY run_id;
 
 -- name: ranked
-SELECT run, kind FROM run_scores
+SELECT run, kind, n FROM run_scores
 WHERE dataset = $dataset
 ORDER BY stale, validation_balanced_accuracy DESC NULLS LAST, run;

@@ -12,7 +12,7 @@ GROUP BY table_name;
 
 -- name: example_runs
 SELECT arg_max(run, balanced_accuracy) AS best, arg_min(run, worst_recall) AS weakest FROM leaderboard
-WHERE NOT stale AND dataset = (SELECT arg_max(dataset, run_id) FROM runs);
+WHERE NOT stale AND n > 0 AND dataset = (SELECT arg_max(dataset, run_id) FROM runs);
 
 -- name: leaderboard
 SELECT run, accuracy, balanced_accuracy, worst_class, worst_recall

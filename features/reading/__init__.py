@@ -15,6 +15,7 @@ from workbench import digests, limits
 from workbench.features.reading import archives
 
 DIGITS = "scikit-learn:digits"  # stands in the `file` column for the built-in images
+VECTOR_ONLY = ""  # stands there for an image that is known by its vector alone
 ROWS_PER_READ = 64
 
 Location = tuple[str, int | None]  # the `file` and `file_row` columns of `images`
@@ -45,6 +46,9 @@ def fetch(locations: Iterable[Location]) -> Iterator[Handle]:
     """A handle for each location. Tables are streamed, which is fastest with their rows in order."""
     for file, run in groupby(locations, key=lambda location: location[0]):
         rows = [row for _, row in run]
+        if file == VECTOR_ONLY:
+            yield from [Unavailable("it was added as a vector, without a file")] * len(rows)
+            continue
         if rows[0] is None:
             yield from [Path(system_path(file))] * len(rows)
             continue

@@ -8,9 +8,9 @@ from workbench import hints
 from workbench.errors import WorkbenchError, unknown
 from workbench.features import reading
 from workbench.features.reading import archives
-from workbench.features.sources import digits, folders, hub, lists, parquet, patterns, walking
+from workbench.features.sources import digits, folders, hub, lists, own_vectors, parquet, patterns, walking
 from workbench.features.sources.listing import Listing, ReadOptions, Source
-from workbench.tables import formats
+from workbench.tables import formats, numpy_files
 
 __all__ = ["Listing", "ReadOptions", "Source", "locate"]
 KINDS = "A source is a folder, an archive, a list of paths and labels, or a hub id like uoft-cs/cifar10."
@@ -25,6 +25,10 @@ def locate(text: str, options: ReadOptions = ReadOptions()) -> Source:
 
 def _locate(text: str, options: ReadOptions) -> Source:
     path = Path(reading.system_path(text)).expanduser()
+    if options.vectors:
+        return own_vectors.source(path.parent.resolve() / path.name, options, path.parent.resolve())
+    if path.suffix.lower() in numpy_files.SUFFIXES and path.is_file():
+        raise WorkbenchError(f"{text} holds arrays. To add them as vectors, name them with {hints.option('vectors')}.")
     if path.is_file():
         path = path.parent.resolve() / path.name
         if archives.is_archive(path.name):

@@ -12,10 +12,11 @@ from typing import Any
 import polars as pl
 
 from workbench import digests
+from workbench.errors import WorkbenchError
 from workbench.features import reading
-from workbench.features.sources import lists, parquet
+from workbench.features.sources import lists, own_vectors, parquet
 from workbench.features.sources.listing import ReadOptions, Source, file_stamp
-from workbench.tables import frames
+from workbench.tables import frames, vector_tables
 
 ROWS_PER_WRITE = 256
 BASE = "base.json"  # holds the folder that the frame's relative paths start at
@@ -24,7 +25,8 @@ BASE = "base.json"  # holds the folder that the frame's relative paths start at
 def save(given: Any, parent: Path) -> Path:
     """A folder below `parent`, named after its contents, with a file for each split of a `DatasetDict`, or one."""
     parent.mkdir(exist_ok=True)
-    splits = given if isinstance(given, Mapping) and all(map(_is_dataset, given.values())) else {"train": given}
+    given = vector_tables.from_arrays(given) if vector_tables.is_array(given) else given
+    splits = given if isinstance(given, Mapping) else {"train": given}
     with tempfile.TemporaryDirectory(dir=parent) as scratch:
         (draft := Path(scratch, "draft")).mkdir()
         (draft / BASE).write_text(json.dumps(reading.path_text(Path.cwd())), encoding="utf-8")
@@ -43,10 +45,15 @@ def save(given: Any, parent: Path) -> Path:
 
 
 def source(folder: Path, options: ReadOptions) -> Source:
-    """What `save` wrote: a table with the images in it, or a list of their paths."""
+    """What `save` wrote: a table with the images in it, a list of their paths, or vectors."""
     files = sorted(folder.glob("*.parquet"))
     base = Path(reading.system_path(json.loads((folder / BASE).read_text(encoding="utf-8"))))
-    found = parquet.from_files(folder, files, options) or lists.source(_joined(files), options, base)
+    if not options.vectors:
+        found = parquet.from_files(folder, files, options) or lists.source(_joined(files), options, base)
+    elif len(files) == 1:
+        found = own_vectors.source(files[0], options, base)
+    else:
+        raise WorkbenchError("Vectors come in one table. Join the splits, and name them in a column called split.")
     return replace(found, origin=str(folder), options=options)
 
 

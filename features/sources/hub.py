@@ -150,7 +150,7 @@ def _is_busy(response: Any) -> bool:
 
 def _asked_wait(response: Any) -> float | None:
     """The seconds after which the hub asks to be tried again."""
-    from huggingface_hub.utils import parse_ratelimit_headers
+    from huggingface_hub.utils import parse_ratelimit_headers  # type: ignore[attr-defined]
 
     if response is None:
         return None

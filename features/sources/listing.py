@@ -14,6 +14,7 @@ from workbench import hints, limits, tables
 from workbench.errors import WorkbenchError, examples, unknown
 from workbench.features import reading
 from workbench.tables import matching, missing
+from workbench.tables.vector_tables import VectorTable
 
 log = logging.getLogger("workbench")
 COLUMNS = pl.Schema(
@@ -59,6 +60,7 @@ class ReadOptions:
     label_column: str | None = None
     pattern: str | None = None
     unlisted: bool = False  # take the images beside a list that it doesn't name, as unlabelled
+    vectors: str | None = None  # the source is a table of the user's own vectors, which go by this name
 
 
 @dataclass(frozen=True)
@@ -67,6 +69,7 @@ class Listing:
     classes: list[str]  # in label order
     skipped: list[tuple[str, str]] = field(default_factory=list)  # image_id and reason
     metadata: pl.DataFrame = field(default_factory=METADATA.to_frame)
+    vectors: VectorTable | None = None
 
 
 @dataclass(frozen=True)

@@ -74,7 +74,7 @@ def _rows(table: tables.Table, chosen: str | None, root: str, beside: ImageNames
     written = table.filled(of_paths).to_list()
     inside = canonical(root)
     ids = [matching.plain_path(text).removeprefix(inside) for text in written]
-    files = _at_their_paths(written, root)
+    files = at_their_paths(written, root)
     lost = [text for text, file in zip(written, files, strict=True) if file is None]
     if len(lost) == len(files):
         found = lookup.find(written, [split or layout.split_in(path.stem) for split in splits], beside.files)
@@ -89,7 +89,7 @@ def _rows(table: tables.Table, chosen: str | None, root: str, beside: ImageNames
     )
 
 
-def _at_their_paths(written: list[str], root: str) -> list[str | None]:
+def at_their_paths(written: list[str], root: str) -> list[str | None]:
     """The file at each path. A relative one starts at `root`."""
 
     def at(text: str) -> str | None:

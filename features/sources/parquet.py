@@ -1,6 +1,5 @@
 """Tables with an image in each row: the hub's Parquet layout, and the Arrow files of its cache."""
 
-import json
 import logging
 import re
 from pathlib import Path
@@ -111,8 +110,7 @@ def _rows(file: Path, chosen: str | None, notes: list[str]) -> tuple[pl.DataFram
     schema = table.schema if file.suffix == ".arrow" else table.schema_arrow
     if reading.image_column(schema) is None:
         raise WorkbenchError(f"{file} has no column of images. Its columns are {examples(schema.names, most=10)}.")
-    declared = json.loads((schema.metadata or {}).get(b"huggingface", "{}")).get("info", {}).get("features", {})
-    named = {name: kind["names"] for name, kind in declared.items() if isinstance(kind, dict) and "names" in kind}
+    named = formats.class_names((schema.metadata or {}).get(b"huggingface"))
     plain = [f.name for f in schema if re.search("int|string|bool", str(f.type)) and not f.type.num_fields]
     candidates = [name for name in named or plain if not matching.heading([name], NOT_LABELS)]
     label = shared.label_column(schema.names, candidates, chosen, file)
@@ -127,7 +125,7 @@ def _rows(file: Path, chosen: str | None, notes: list[str]) -> tuple[pl.DataFram
     columns = table.select(present) if file.suffix == ".arrow" else table.read(present)
     rows = pl.DataFrame({"file_row": pl.int_range(columns.num_rows, eager=True)})
     rows = rows.with_columns(pl.Series(new, columns[old]) for new, old in wanted.items() if old)
-    names = [canonical(name) for name in named.get(label, [])]
+    names = [canonical(name) for name in named.get(label or "", [])]
     if label:
         rows = rows.with_columns(_label_names(rows["label"], names, file))
     rows = entries(rows.with_columns(file=pl.lit(reading.path_text(file)), file_stamp=pl.lit(file_stamp(file))))

@@ -10,6 +10,7 @@ from workbench import defaults, hints, progress
 from workbench.arrays import Pixels
 from workbench.features import sketches
 from workbench.features.encoders import Encoder
+from workbench.features.reading import VECTOR_ONLY
 from workbench.heads.matrix import Examples
 from workbench.pipelines.embedding.embed import embed
 from workbench.sampling import validation
@@ -99,7 +100,9 @@ def _sketches(store: Store, dataset: str, images: pl.DataFrame) -> tuple[Pixels,
     """Each image's sketch, which is blank if it can't be read, and the number of those."""
     with store.read() as reader:
         cached = reader.sql("SELECT image_hash, pixels FROM sketches WHERE dataset = ?", [dataset])
-    new = images.join(cached, on="image_hash", how="anti").sort("file", "file_row")
+    new = (
+        images.filter(pl.col("file") != VECTOR_ONLY).join(cached, on="image_hash", how="anti").sort("file", "file_row")
+    )
     drawn: list[bytes | None] = []
     with progress.bar(f"Sketching {dataset}", len(new)) as advance:
         for batch in sketches.draw(new):
@@ -111,7 +114,7 @@ def _sketches(store: Store, dataset: str, images: pl.DataFrame) -> tuple[Pixels,
         with store.write() as transaction:
             transaction.replace("sketches", rows.drop_nulls(), dataset=dataset)
     levels = np.frombuffer(b"".join(rows["pixels"].fill_null(bytes(sketches.SIDE**2))), np.uint8)
-    return levels.reshape(-1, sketches.SIDE, sketches.SIDE), rows["pixels"].null_count()
+    return levels.reshape(-1, sketches.SIDE, sketches.SIDE), drawn.count(None)
 
 
 def _map(store: Store, dataset: str, encoder: str, images: pl.DataFrame) -> pl.DataFrame:

@@ -6,13 +6,13 @@ from functools import partial
 import numpy as np
 import polars as pl
 
-from workbench import defaults, hints, limits
+from workbench import hints, limits
 from workbench.analysis import priors
 from workbench.arrays import Floats
 from workbench.audit import suggestions
 from workbench.errors import WorkbenchError, unknown
-from workbench.features import encoders
 from workbench.heads.matrix import Examples, Head
+from workbench.pipelines.embedding import choice
 from workbench.pipelines.embedding.embed import embed_selected, views_of
 from workbench.pipelines.inference import classifier
 from workbench.sampling import remedies, thinning
@@ -41,7 +41,7 @@ def suggest(store: Store, run_name: str, class_name: str, count: int) -> pl.Data
         )
     model = classifier.load(store, run_name) if run.weights_file else None
     own = model if model and model.is_head else None
-    encoder = encoders.resolve(run.encoder or defaults.ENCODER)
+    encoder = choice.one(store, run.dataset, run.encoder)
     views = own.views if own else views_of(mirror=False)
 
     def needs(reader: Reader) -> list[tuple[pl.DataFrame, tuple[bool, ...]]]:

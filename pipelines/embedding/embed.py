@@ -12,6 +12,7 @@ from workbench import hints, progress
 from workbench.errors import WorkbenchError, examples
 from workbench.features.encoders import Encoder, as_stored, resolve
 from workbench.features.extraction import Extracted
+from workbench.features.reading import VECTOR_ONLY
 from workbench.pipelines.embedding import misread
 from workbench.pipelines.embedding.workers import HERE, Workers
 from workbench.store import Reader, Store, datasets, vectors
@@ -64,7 +65,7 @@ def repair(store: Store, dataset: str) -> None:
 
 def require_same_weights(reader: Reader, encoder: Encoder) -> None:
     """A local file can change under its name, so it is checked even when there is nothing to embed."""
-    if encoder.weights.repository is None:
+    if encoder.weights.repository is None and not encoder.is_own:
         vectors.check_identity(reader, as_stored(reader, encoder).identity())
 
 
@@ -99,6 +100,7 @@ def embed_images(
         encoder = as_stored(reader, encoder)
     if not (total := sum(map(len, lacking.values()))):
         return 0
+    _require_pixels(dataset, encoder, lacking)
     identity = encoder.identity()
     with store.read() as reader:
         vectors.check_identity(reader, identity)
@@ -120,6 +122,21 @@ def embed_images(
             f"The others are embedded. Put these back, or run {hints.call('add')} on the source again."
         )
     return total
+
+
+def _require_pixels(dataset: str, encoder: Encoder, lacking: dict[bool, pl.DataFrame]) -> None:
+    rows = pl.concat(lacking.values())
+    if encoder.is_own:
+        view = "mirrored " if len(lacking.get(True, ())) else ""
+        raise WorkbenchError(
+            f"{encoder.name!r} names vectors that you supplied, and these images of {dataset!r} have no {view}vector "
+            f"there: {examples(rows['image_id'].unique(maintain_order=True).to_list())}."
+        )
+    if fileless := rows.filter(file=VECTOR_ONLY)["image_id"].unique(maintain_order=True).to_list():
+        raise WorkbenchError(
+            f"{encoder.name} needs image files, and these of {dataset!r} were added as vectors alone: "
+            f"{examples(fileless)}. Name those vectors with {hints.option('encoder')}."
+        )
 
 
 def _by_views(lacking: dict[bool, pl.DataFrame]) -> Iterator[tuple[Views, pl.DataFrame]]:

@@ -30,7 +30,11 @@ def correct(
         else:
             others = f"{hints.option('prior')} and {hints.option('strength')}"
             raise WorkbenchError(f"{hints.option('balance')} gives the class shares by itself. Leave out {others}.")
-    assert test is not None and test.logits is not None
+    if test is None or test.logits is None:
+        raise WorkbenchError(
+            f"Run {name!r} has no labelled images to score a correction on. {hints.call('predict')} takes "
+            f"{hints.option('prior')} by itself."
+        )
     amounts = priors.shift(run, target, test.logits, correction["strength"])
     if correction["strength"] == 0:
         chosen = "Validation prefers a strength of 0, which" if strength is None else "A strength of 0"

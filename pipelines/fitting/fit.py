@@ -62,7 +62,9 @@ def fit(
     """
     with store.read() as reader:
         dataset = datasets.get(reader, request.dataset)
-        validation.test_images(reader, dataset.name)
+        validation.require_classes(dataset)
+        if request.head != "zeroshot":
+            validation.test_images(reader, dataset.name)
     request.check(dataset)
     request = request.with_text(store)
     with store.read() as reader:
@@ -78,6 +80,12 @@ def fit(
             _validate_zero_shot(store, request, name)
         diagnosis.diagnose(store, name)
     return name
+
+
+def usual_head(store: Store, dataset: str) -> str:
+    with store.read() as reader:
+        is_labelled = reader.column("FROM images WHERE dataset = ? AND label IS NOT NULL LIMIT 1", [dataset])
+    return "linear" if is_labelled else "zeroshot"
 
 
 def note_unconverged(results: list[runs.Result]) -> None:
@@ -127,18 +135,32 @@ def _train(store: Store, request: HeadRequest) -> runs.Result:
 
 
 def _zero_shot(store: Store, request: HeadRequest) -> runs.Result:
-    def needs(reader: Reader) -> list[tuple[pl.DataFrame, Views]]:
-        return [(validation.test_images(reader, request.dataset), request.test_views)]
+    """Scored on the test images or, where none has a label, applied to all that have none."""
+
+    def chosen(reader: Reader) -> pl.DataFrame:
+        if validation.has_test_images(reader, request.dataset):
+            return validation.test_images(reader, request.dataset)
+        unlabelled = datasets.images(reader, request.dataset).filter(pl.col("label").is_null())
+        return unlabelled if len(unlabelled) else validation.test_images(reader, request.dataset)
 
     head = _text(store, request).zero_shot
-    embed_selected(store, request.dataset, request.encoder, needs)
+    embed_selected(store, request.dataset, request.encoder, lambda reader: [(chosen(reader), request.test_views)])
     started = time.perf_counter()
     with store.read() as reader:
-        dataset, test = datasets.get(reader, request.dataset), validation.test_images(reader, request.dataset)
-        found = _mean_of_views(reader, request, test)
-    scored, uniform = runs.Scored(test, head.logits(found)), np.full(len(head.bias), 1 / len(head.bias))
+        dataset, images = datasets.get(reader, request.dataset), chosen(reader)
+        found = _mean_of_views(reader, request, images)
+    answers, uniform = runs.Scored(images, head.logits(found)), np.full(len(head.bias), 1 / len(head.bias))
+    test, unlabelled = (None, answers) if images["label"].has_nulls() else (answers, None)
     seconds = time.perf_counter() - started
-    return runs.Result(request.plan(dataset), dataset.classes, scored, seconds, prior=uniform, weights=asdict(head))
+    return runs.Result(
+        request.plan(dataset),
+        dataset.classes,
+        test,
+        seconds,
+        prior=uniform,
+        weights=asdict(head),
+        unlabelled=unlabelled,
+    )
 
 
 def _validate_zero_shot(store: Store, request: HeadRequest, name: str) -> None:

@@ -53,7 +53,7 @@ def fit_group(data: HeadData, group: Group) -> list[runs.Result]:
         data.result(request.plan(data.pool.dataset, "sweep"), fitted, train, seconds)
         for request, fitted in zip(group.requests, heads, strict=True)
     )
-    return [replace(r, test=slim(r.test), validation=r.validation and slim(r.validation)) for r in results]
+    return [replace(r, test=r.test and slim(r.test), validation=r.validation and slim(r.validation)) for r in results]
 
 
 def sweep(

@@ -8,11 +8,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from workbench.arrays import Floats
+from workbench.errors import WorkbenchError
 from workbench.features import encoders, extraction
 from workbench.features.encoders import Encoder
 from workbench.features.extraction import Extracted
 from workbench.heads.matrix import Head
-from workbench.pipelines.embedding import misread
+from workbench.pipelines.embedding import choice, misread
 from workbench.pipelines.embedding.embed import Views, repair, views_of
 from workbench.store import Store, runs, vectors
 from workbench.store.runs import StoredRun
@@ -38,6 +40,16 @@ class Classifier:
         """A head's encoder, once it is certain to be the one that the head was fitted on."""
         assert self.run.encoder
         return checked_encoder(self.store, self.run.encoder)
+
+    def logits_of_vectors(self, found: Floats) -> Floats:
+        """For unit vectors (n, d) that the user made with the run's encoder."""
+        if not self.is_head:
+            raise WorkbenchError(f"{self.run.name!r} is a network, which takes images and no vectors.")
+        if (width := self.weights["weight"].shape[1]) != found.shape[1]:
+            raise WorkbenchError(
+                f"{self.run.name!r} takes {self.run.encoder} vectors of {width} dimensions, not {found.shape[1]}."
+            )
+        return Head(**self.weights).shifted(np.asarray(self.run.config.get("logit_shift", 0))).logits(found)
 
     def logits(self, images: pl.DataFrame) -> Iterator[Extracted]:
         """Batches for distinct rows (image_hash, file, file_row), whose `vectors` are logits (1, images, classes)."""
@@ -66,7 +78,7 @@ def load(store: Store, name: str) -> Classifier:
 
 def checked_encoder(store: Store, name: str) -> Encoder:
     """The encoder of a name. Fails if its weights or preprocessing are no longer those of the stored vectors."""
-    encoder = encoders.resolve(name)
+    encoder = choice.named(store, name)
     with store.read() as reader:
         encoder = encoders.as_stored(reader, encoder)
     identity = encoder.identity()
@@ -88,5 +100,10 @@ def cached_or_extracted(
         with store.read() as reader:
             found = vectors.load(reader, dataset, encoder.name, block, views)
         yield Extracted(block["image_hash"].to_list(), found, {}, {})
+    if new and encoder.is_own:
+        raise WorkbenchError(
+            f"{encoder.name!r} names vectors that you supplied, so the workbench can't embed a new image for it. "
+            "Give its vector instead, in a table or a NumPy file."
+        )
     if new:
         yield from extraction.extract(encoder, images.filter(is_new), views)

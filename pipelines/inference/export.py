@@ -16,7 +16,9 @@ from workbench.pipelines.inference.classifier import Classifier
 from workbench.store import Store
 
 log = logging.getLogger("workbench")
-HEAD_EXAMPLE, ONNX_EXAMPLE = (Path(__file__).with_name(f"{kind}_example.py.txt") for kind in ("head", "onnx"))
+HEAD_EXAMPLE, VECTOR_EXAMPLE, ONNX_EXAMPLE = (
+    Path(__file__).with_name(f"{kind}_example.py.txt") for kind in ("head", "vector", "onnx")
+)
 ONNX_PACKAGES = ("onnx", "onnxscript", "onnxruntime")
 
 
@@ -26,7 +28,9 @@ def export(store: Store, run_name: str, folder: Path) -> list[Path]:
     if difference := _rounding_difference(model):
         log.warning(difference)
     copies = {"pictures.py": Path(pictures.__file__)}
-    if model.is_head:
+    if model.is_head and model.encoder.is_own:
+        details, example, copies = descriptions.of_head(model), VECTOR_EXAMPLE.read_text(encoding="utf-8"), {}
+    elif model.is_head:
         details = descriptions.of_head(model) | descriptions.of_encoder(model.encoder)
         example = HEAD_EXAMPLE.read_text(encoding="utf-8")
         if model.encoder.weights.repository is None:
@@ -58,6 +62,11 @@ def export_onnx(store: Store, run_name: str, folder: Path) -> list[Path]:
             f"{hints.quote(hints.program('pip'))} install 'feature-workbench[onnx]'"
         )
     model = classifier.load(store, run_name)
+    if model.is_head and model.encoder.is_own:
+        raise WorkbenchError(
+            f"{run_name!r} was fitted on vectors that you supplied, so it has no encoder to put in the file. "
+            f"Without {hints.option('onnx')}, the export is one matrix that needs only NumPy."
+        )
     if difference := _rounding_difference(model):  # the file's metadata would claim another model's scores
         raise WorkbenchError(difference)
     copies = {"example.py": ONNX_EXAMPLE, "pictures.py": Path(pictures.__file__)}

@@ -12,10 +12,13 @@ from workbench import hints, progress
 from workbench.analysis import abstention, priors
 from workbench.arrays import Floats
 from workbench.errors import WorkbenchError, examples
+from workbench.features.sources.own_vectors import NO_DIRECTION
 from workbench.pipelines.inference import classifier
 from workbench.pipelines.inference.classifier import Classifier
 from workbench.pipelines.inputs import loose_images
 from workbench.store import Store
+from workbench.tables import vector_tables
+from workbench.tables.frames import is_path
 
 log = logging.getLogger("workbench")
 FEWEST_PER_CLASS_TO_ESTIMATE = 10
@@ -24,12 +27,12 @@ FEWEST_PER_CLASS_TO_ESTIMATE = 10
 def predict(
     store: Store,
     run_name: str,
-    paths: Sequence[Path],
+    given: Sequence[Any],
     *,
     prior: Any,
     min_precision: float | None,
 ) -> pl.DataFrame:
-    """A row per image: path, predicted, confidence, best_guess and note.
+    """A row per image or vector: path, predicted, confidence, best_guess and note.
 
     `predicted` is NULL where the run abstains or the file can't be read, and `note` says which. `min_precision` is
     meant for images in the shares of `prior` or, without one, of the run's data set.
@@ -42,10 +45,15 @@ def predict(
     with store.read() as reader:
         evidence = None if min_precision is None else abstention.evidence(reader, run, min_precision)
         shares = abstention.dataset_shares(reader, run)
-    if not paths:
+    if not given:
         raise WorkbenchError("There is nothing to label. Give at least one image or folder.")
 
-    rows, logits = _score(model, loose_images.find(paths))
+    are_vectors = [not is_path(each) or Path(each).suffix.lower() in vector_tables.SUFFIXES for each in given]
+    if any(are_vectors) and not all(are_vectors):
+        raise WorkbenchError("Give either images or tables of vectors, not both.")
+    rows, logits = (
+        _score_vectors(model, given) if any(are_vectors) else _score(model, loose_images.find(list(map(Path, given))))
+    )
 
     shift: Floats = np.zeros(len(run.classes))
     if target is not None:
@@ -79,6 +87,18 @@ def predict(
         .then(abstained.otherwise(pl.lit("abstained: no confidence is enough")))
         .otherwise("skipped: " + pl.col("reason")),
     )
+
+
+def _score_vectors(model: Classifier, given: Sequence[Any]) -> tuple[pl.DataFrame, Floats]:
+    """As `_score`, for tables of vectors. Their ids stand for the paths."""
+    tables = [vector_tables.read(each, model.run.encoder or "") for each in given]
+    logits = np.concatenate([model.logits_of_vectors(table.vectors) for table in tables])
+    if not (usable := pl.Series(~np.isnan(logits).any(axis=1))).any():
+        raise WorkbenchError(f"No row can be labelled: {NO_DIRECTION}.")
+    rows = pl.concat([table.ids for table in tables]).to_frame("path")
+    return rows.with_columns(
+        row=pl.when(usable).then(usable.cum_sum() - 1), reason=pl.when(~usable).then(pl.lit(NO_DIRECTION))
+    ), logits[usable.to_numpy()]
 
 
 def _score(model: Classifier, images: pl.DataFrame) -> tuple[pl.DataFrame, Floats]:

@@ -10,13 +10,14 @@ import polars as pl
 
 from workbench import digests, hints, limits, progress
 from workbench.errors import WorkbenchError, examples
-from workbench.features import inventory, sources
-from workbench.features.sources import ReadOptions, Source, frames
+from workbench.features import encoders, inventory, sources
+from workbench.features.sources import ReadOptions, Source, frames, hub
 from workbench.ingest import class_rules, remembered, revisions
 from workbench.ingest.class_rules import DROPPED
 from workbench.ingest.corrections import EXCLUDED
 from workbench.ingest.remembered import Remembered
 from workbench.ingest.revisions import Edits
+from workbench.pipelines.inputs import add_vectors
 from workbench.store import Store, datasets
 from workbench.store.datasets import Dataset
 from workbench.tables.frames import is_path
@@ -46,12 +47,14 @@ class AddRequest:
     pattern: str | None = None  # "none" to take it back
     unlisted: bool | None = None
     edits: Edits = field(default_factory=Edits)
+    vectors: str | None = None
 
     def over(self, stored: Remembered) -> ReadOptions:
         label_column = stored.label_column if self.label_column is None else self.label_column
         pattern = stored.pattern if self.pattern is None else self.pattern
         unlisted = stored.unlisted if self.unlisted is None else self.unlisted
-        return ReadOptions(label_column or None, None if remembered.takes_back(pattern) else pattern, bool(unlisted))
+        pattern = None if remembered.takes_back(pattern) else pattern
+        return ReadOptions(label_column or None, pattern, bool(unlisted), self.vectors or stored.vectors)
 
 
 def default_name(source_name: str, limit: int | None) -> str:
@@ -60,6 +63,16 @@ def default_name(source_name: str, limit: int | None) -> str:
 
 def add_given(store: Store, given: Any, name: str | None, limit: int | None, request: AddRequest) -> Dataset:
     """Add what a user gave as a source: a place, a frame or a data set's name. A mistyped one creates no workspace."""
+    if request.vectors is not None:
+        encoders.own(request.vectors)
+        before, stored = _stored(store, name or "")
+        if before and stored.vectors != request.vectors and not (is_path(given) and _is_source(given, before)):
+            if limit is not None or request != AddRequest(vectors=request.vectors):
+                raise WorkbenchError(
+                    f"More vectors for {name!r} change nothing else in it. Leave out the other options."
+                )
+            add_vectors.attach(store, before.name, request.vectors, given)
+            return before
     if is_path(given):
         origin = os.fspath(given)
         before, stored = _stored(store, origin)
@@ -69,7 +82,9 @@ def add_given(store: Store, given: Any, name: str | None, limit: int | None, req
             elif name is None and before.source.startswith(datasets.INSIDE):
                 name = default_name(before.name, limit)
             origin, options = before.source, request.over(stored)
-            request = AddRequest(options.label_column or "", options.pattern or "", options.unlisted, request.edits)
+            request = AddRequest(
+                options.label_column or "", options.pattern or "", options.unlisted, request.edits, options.vectors
+            )
     elif name is None:
         raise WorkbenchError(f"A {type(given).__name__} has no name of its own. Pass {hints.option('name')}.")
     else:
@@ -93,6 +108,10 @@ def _means_dataset(text: str, dataset: Dataset, *, correcting: bool) -> bool:
     return True
 
 
+def _is_source(path: str | os.PathLike[str], dataset: Dataset) -> bool:
+    return dataset.source in (os.fspath(path), str(Path(path).expanduser().resolve()))
+
+
 def _stored(store: Store, name: str) -> tuple[Dataset | None, Remembered]:
     if not store.exists():
         return None, Remembered()
@@ -108,14 +127,23 @@ def _locate(store: Store, origin: str, name: str, request: AddRequest, found: So
             return found
         if origin.startswith(datasets.INSIDE):
             return frames.source(store.root / origin, options)
-        return sources.locate(origin, options)
+        try:
+            return sources.locate(origin, options)
+        except hub.HubUnavailable as error:
+            if before is None or before.source != origin:
+                raise
+            log.warning(f"The Hugging Face hub can't serve {origin} ({error.cause}). Using the copy added earlier.")
+            file = store.sql("SELECT min(file) FROM images WHERE dataset = ?", [name]).item()
+            return replace(hub.downloaded(origin, Path(file), options.label_column), options=options)
 
     before, stored = _stored(store, name)
+    if not (before and _is_source(origin, before)):  # another source holds vectors only if the user says so
+        stored = replace(stored, vectors=None)
     options, afresh = request.over(stored), request.over(Remembered())
     try:
         return read(options)
     except WorkbenchError:
-        if options == afresh or (before and before.source in (origin, str(Path(origin).expanduser().resolve()))):
+        if options == afresh or (before and _is_source(origin, before)):
             raise
     return read(afresh)
 
@@ -141,15 +169,23 @@ def add(
     inside = f"{store.root}/{datasets.INSIDE}"
     origin = source.origin.replace(inside, datasets.INSIDE, 1)
     source = _locate(store, origin, dataset_name, request, source)
-    options = Remembered(limit, source.options.label_column, source.options.pattern, source.options.unlisted or None)
+    options = Remembered(limit, **{key: value or None for key, value in vars(source.options).items()})
     store.create()
     with store.read() as reader:
         before = datasets.find(reader, dataset_name)
+        # Vectors that were removed come back with their source.
+        has_vectors = options.vectors in (None, *reader.column("SELECT encoder FROM encoders"))
         known = reader.sql(
             f"SELECT {datasets.FILE}, file_row, file_stamp, image_hash FROM images WHERE dataset = ?", [dataset_name]
         )
     stamp = digests.of_values(source.stamp, vars(options))
-    if not request.edits and before and before.source_stamp == stamp and source.is_intact(known["file"]):
+    if (
+        not request.edits
+        and before
+        and before.source_stamp == stamp
+        and has_vectors
+        and source.is_intact(known["file"])
+    ):
         return before
     store.require_writable()
 
@@ -170,6 +206,8 @@ def add(
             f"The data set {dataset_name!r} holds other images, from {before.source}. "
             f"Pass {hints.option('name')} with another name, or with this one to replace them."
         )
+    if options.vectors and listing.vectors:
+        images = add_vectors.save(store, dataset_name, options.vectors, images, listing.vectors)
     images = images.with_columns(pl.col("file").str.replace(inside, datasets.INSIDE, literal=True))
     contents = revisions.Contents(
         origin, stamp, listing.classes, source.mirrorable, images, skipped, options, listing.metadata, unsampled

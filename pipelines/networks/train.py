@@ -5,9 +5,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from workbench import limits
+from workbench import hints, limits
 from workbench.analysis import diagnosis
+from workbench.errors import WorkbenchError
 from workbench.features import preprocessing
+from workbench.features.reading import VECTOR_ONLY
 from workbench.pipelines.embedding.embed import repair
 from workbench.pipelines.networks import backbones, checkpoints, recipes
 from workbench.pipelines.networks.recipes import Diverged, Recipe
@@ -78,7 +80,10 @@ def train(
     repair(store, request.dataset)
     with store.read() as reader:
         dataset = datasets.get(reader, request.dataset)
-        validation.test_images(reader, dataset.name)
+        if (validation.test_images(reader, dataset.name)["file"] == VECTOR_ONLY).any():
+            raise WorkbenchError(
+                f"A network needs images, and {dataset.name!r} has only vectors. Use {hints.call('fit')}."
+            )
     request.check(dataset)
     plan = request.plan(dataset)
     with store.read() as reader:

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from workbench import defaults, hints
+from workbench import hints
 from workbench.errors import WorkbenchError, unknown
-from workbench.features import encoders
+from workbench.pipelines.embedding import choice
 from workbench.pipelines.fitting import head_requests, prompts
 from workbench.pipelines.networks import train
 from workbench.pipelines.studies.files import Row, Study, located
@@ -73,7 +73,7 @@ def _network(dataset: Dataset, row: Row, label: str) -> train.NetworkRequest:
 def _head(store: Store, dataset: Dataset, row: Row, label: str) -> head_requests.HeadRequest:
     settings: dict[str, Any] = dict(row.settings)
     settings |= {} if dataset.mirrorable else {"mirror": "none"}
-    settings["encoder"] = encoders.resolve(settings.get("encoder", defaults.ENCODER))
+    settings["encoder"] = choice.one(store, dataset.name, settings.get("encoder"))
     template_set = settings.pop("templates", None)
     request = head_requests.HeadRequest(dataset.name, **settings, mistake=label if row.mistake else None)
     if template_set:

@@ -11,9 +11,11 @@ from sklearn.metrics import balanced_accuracy_score, confusion_matrix
 
 from tests import synthetic
 from tests.dashboards.workspaces import DATASET, HOSTILE
+from workbench.dashboards import navigation
 from workbench.features import encoders
 from workbench.pipelines.fitting.fit import fit
 from workbench.pipelines.fitting.head_requests import HeadRequest
+from workbench.store import datasets, runs
 
 PAGES = ["overview", "classes", "imbalance", "compare", "prompts", "sql"]
 
@@ -157,3 +159,22 @@ for page in {PAGES}:
 assert "torch" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", script], check=True, env=os.environ)
+
+
+@pytest.mark.parametrize("page", [title.lower() for title in navigation.TITLES])
+def test_every_page_opens_on_vectors_alone_and_without_labels(ws, visit, page):
+    found, labels = synthetic.blobs((30, 20, 10), np.eye(3, 16), 0.5, seed=0)
+    ws.add({"vectors": found, "labels": labels}, name="own", vectors="mine")
+    ws.correct(ws.fit("own", remedy="none", C=10), strength=1)
+    ws.add(found, name="bare", vectors="mine", classes=["a", "b"])
+    with ws.store.read() as reader:
+        answers = runs.Scored(datasets.images(reader, "bare"), found[:, :2])
+    plan = runs.Plan("guess", "bare", 1, "head", "zeroshot", "mine")
+    runs.save(ws.store, [runs.Result(plan, ["a", "b"], None, 0, unlabelled=answers)])
+    if page == "data":
+        ws.audit("own")
+    for dataset in ("own", "bare"):
+        shown = visit(page, dataset=dataset)
+        assert 'role="alert"' not in shown.markup
+    if page in ("overview", "classes"):
+        assert "of 60 images are called" in shown.words

@@ -3,10 +3,12 @@
 import shlex
 import subprocess
 import sys
+from itertools import product
 
 import duckdb
 import numpy as np
 import pytest
+from PIL import Image
 
 from tests.processes import SCRIPTS, contents
 from workbench import WorkbenchError, defaults
@@ -127,3 +129,21 @@ def test_an_encoder_that_fails_costs_the_others_nothing(ws, image_folder, tmp_pa
     encoders = "--encoder", f"open_clip:ViT-B-32-quickgelu/{broken}", "--encoder", "resnet18"
     cli("features", image_folder({"a": 8, "b": 8}), *encoders, fails="The runs of resnet18 are stored")
     assert "images/resnet18/linear/stairs/none" in ws.report()["run"]
+
+
+def test_without_labels_zero_shot_names_every_image(ws, tmp_path, cli):
+    (folder := tmp_path / "loose").mkdir()
+    for colour, shade in product(("red", "green", "blue"), range(3)):
+        Image.new("RGB", (32 + shade, 32), colour).save(folder / f"{colour}-{shade}.png")
+    cli("features", folder, fails="--classes")
+    assert "3 of 9 images are called" in cli("features", folder, "--classes", "red,green,blue").out
+    run = ws.fit("loose")
+    assert (run.name, run.scores["n"], run.scores["accuracy"]) == ("loose/clip-b32/zeroshot-clip7", 0, None)
+    guesses = run.guesses().rows.sort("image_id")
+    assert guesses["predicted"].to_list() == [image_id.partition("-")[0] for image_id in guesses["image_id"]]
+    assert run.predict(folder)["predicted"].equals(guesses["predicted"])
+    assert run._repr_html_().count("<img") == 9
+    assert "nothing to score" in cli("report", run.name).out
+    cli("correct", run.name, fails="no labelled images")
+    ws.add("loose", corrections=guesses.select("image_id", label="predicted"))
+    assert ws.fit("loose").scores["accuracy"] == 1

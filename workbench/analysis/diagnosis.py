@@ -45,6 +45,8 @@ def diagnose(store: Store, name: str) -> bool:
     with store.read() as reader:
         run = runs.get(reader, name)
         split = "validation" if runs.has_validation(reader, run) else "test"
+        if split == "test" and not run.test_images_hash:  # nothing has a label
+            return False
         if reader.column("SELECT DISTINCT split FROM class_diagnoses WHERE run_id = ?", [run.run_id]) == [split]:
             return False
         evidence, overall = _evidence(reader, run, split)

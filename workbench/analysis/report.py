@@ -49,6 +49,14 @@ class RunReport(Queries):
     def finding(self) -> Finding:
         scores, mistake, worst = self.scores, self.row("main_mistake"), self.row("classes")
         stale = f" {STALE}" if scores["stale"] else ""
+        if not scores["n"]:
+            guessed = self.rows("guessed_classes")
+            name, most, _ = guessed.row(0)
+            return Finding(
+                f"{most:,} of {guessed['images'].sum():,} images are called {quoted(name)}",
+                "No test image has a label, so there is nothing to score. "
+                f"The table unlabelled_predictions has every answer.{stale}",
+            )
         if not mistake:
             low = percent(scores["accuracy_low"])
             return Finding(

@@ -45,6 +45,18 @@ FROM predictions_of($run)
 WHERE label <> predicted AND label = coalesce($label, label) AND predicted = coalesce($predicted, predicted)
 ORDER BY confidence DESC, image_id;
 
+-- name: guesses
+SELECT image_id, predicted, confidence FROM unlabelled_predictions
+WHERE run_id = run_id_of($run) AND predicted = coalesce($predicted, predicted)
+ORDER BY confidence DESC, image_id;
+
+-- name: guessed_classes
+SELECT c.class, count(p.image_id) AS images, avg(p.confidence) AS confidence
+FROM (FROM run_classes WHERE run = $run) AS c
+LEFT JOIN (FROM unlabelled_predictions WHERE run_id = run_id_of($run)) AS p ON p.predicted = c.class
+GROUP BY c.class
+ORDER BY images DESC, c.class;
+
 -- name: leaks
 SELECT leaked, accuracy_without FROM accuracy_without_duplicates WHERE run = $run AND leaked > 0;
 

@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-from workbench import defaults
 from workbench.api.base import Base
 from workbench.api.results import Audit, Images, PathLike, Run
 from workbench.errors import WorkbenchError
@@ -19,11 +18,13 @@ if TYPE_CHECKING:
 class AuditMethods(Base):
     def audit(self, dataset: str, *, encoder: str | None = None) -> Audit:
         """Find suspected label errors and duplicates, and map the images."""
-        from workbench.features import encoders
         from workbench.pipelines.auditing import audit
+        from workbench.pipelines.embedding import choice
 
         with self.store.job():
-            audit.audit(self.store, dataset, encoders.resolve(encoder or audit.default_encoder(self.store, dataset)))
+            audit.audit(
+                self.store, dataset, choice.named(self.store, encoder or audit.default_encoder(self.store, dataset))
+            )
         return Audit(self.store, dataset)
 
     def search(
@@ -32,16 +33,16 @@ class AuditMethods(Base):
         text: str | None = None,
         *,
         like: PathLike | None = None,
-        encoder: str = defaults.ENCODER,
+        encoder: str | None = None,
         count: int = 20,
     ) -> pl.DataFrame:
         """Find a data set's images by text or by example."""
-        from workbench.features import encoders
         from workbench.pipelines.auditing.search import find
+        from workbench.pipelines.embedding import choice
 
         example = None if like is None else os.fspath(like)
         with self.store.job():
-            return find(self.store, dataset, encoders.resolve(encoder), text, example, count)
+            return find(self.store, dataset, choice.one(self.store, dataset, encoder), text, example, count)
 
     def suggest(self, run: Run | str, class_: str, *, count: int = 50) -> pl.DataFrame:
         """Rank the unlabelled images most worth labelling for a weak class."""

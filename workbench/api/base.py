@@ -1,7 +1,7 @@
 """What every group of methods builds on: the store, its runs and SQL."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, overload
 
 import polars as pl
 
@@ -35,7 +35,13 @@ class Base:
         return self.store.sql(query, parameters, {name: frames.to_polars(frame) for name, frame in tables.items()})
 
 
-def listed(option: str, names: Names) -> list[str]:
+@overload
+def listed(option: str, names: Names) -> list[str]: ...
+@overload
+def listed(option: str, names: None) -> None: ...
+def listed(option: str, names: Names | None) -> list[str] | None:
+    if names is None:
+        return None
     if not (found := [names] if isinstance(names, str) else list(dict.fromkeys(names))):
         raise WorkbenchError(f"{hints.option(option)} is empty. Name at least one, or leave it out.")
     return found

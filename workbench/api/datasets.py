@@ -14,7 +14,8 @@ from workbench.ingest import class_rules, imported_runs
 from workbench.ingest.corrections import changes_from
 from workbench.ingest.metadata import read as read_metadata
 from workbench.ingest.revisions import Edits
-from workbench.store import datasets, runs, vectors
+from workbench.store import datasets, runs
+from workbench.store.vectors import load as load_vectors
 
 if TYPE_CHECKING:
     from workbench.pipelines.inputs.add import Added
@@ -30,6 +31,7 @@ class DatasetMethods(Base):
         label_column: str | None = None,
         pattern: str | None = None,
         unlisted: bool | None = None,
+        vectors: str | None = None,
         metadata: Any = None,
         classes: PathLike | Sequence[str] | None = None,
         rename_class: Mapping[str, str] | Names | None = None,
@@ -45,6 +47,9 @@ class DatasetMethods(Base):
         `datasets.Dataset`. `corrections` is a file or a frame of image_id, action and label, and `metadata` one of
         image_id and any other columns. `rename_class` is a dict, or strings such as "kitten=cat". The data set
         remembers all of these, and "none" takes back a `pattern`, `metadata` or `classes`.
+
+        With `vectors`, the source holds your own embeddings, which go by that name: a table, a frame or a NumPy file,
+        or a dict of arrays such as {"vectors": X, "labels": y, "ids": ids}.
         """
         from workbench.pipelines.inputs import add
 
@@ -53,7 +58,7 @@ class DatasetMethods(Base):
             class_rules.edits_from(classes, rename_class, drop_class, restore_class),
             None if metadata is None else read_metadata(metadata),
         )
-        request = add.AddRequest(label_column, pattern, unlisted, edits)
+        request = add.AddRequest(label_column, pattern, unlisted, edits, vectors)
         with self.store.job():
             return add.describe(self.store, add.add_given(self.store, source, name, limit, request).name)
 
@@ -66,25 +71,29 @@ class DatasetMethods(Base):
         label_column: str | None = None,
         pattern: str | None = None,
         unlisted: bool | None = None,
+        vectors: str | None = None,
         metadata: Any = None,
         classes: PathLike | Sequence[str] | None = None,
         rename_class: Mapping[str, str] | Names | None = None,
         drop_class: Names | None = None,
         restore_class: Names | None = None,
-        encoder: Names = defaults.MAIN_ENCODERS,
+        encoder: Names | None = None,
     ) -> pl.DataFrame:
         """Embed a source's images and store the standard runs.
 
         The source is any that `add` takes, and by default CIFAR-10. Returns the data set's current leaderboard.
         """
-        from workbench.features import encoders
         from workbench.pipelines import main_job
+        from workbench.pipelines.embedding import choice
 
-        chosen = [encoders.resolve(each) for each in listed("encoder", encoder)]
+        names = listed("encoder", vectors if encoder is None else encoder)
+        for each in set(names or ()) - {vectors}:  # a mistake fails before any image is read
+            choice.named(self.store, str(each))
         options: dict[str, Any] = {
             "label_column": label_column,
             "pattern": pattern,
             "unlisted": unlisted,
+            "vectors": vectors,
             "metadata": metadata,
             "classes": classes,
             "rename_class": rename_class,
@@ -98,7 +107,7 @@ class DatasetMethods(Base):
                 dataset = main_job.add_default(self.store, name, limit).name
             else:
                 dataset = self.add(source, name=name, limit=limit, **options).name
-            main_job.run(self.store, dataset, chosen)
+            main_job.run(self.store, dataset, choice.several(self.store, dataset, names, defaults.MAIN_ENCODERS))
         return self.sql(
             "FROM leaderboard WHERE dataset = ? AND NOT stale ORDER BY balanced_accuracy DESC, run", [dataset]
         )
@@ -161,7 +170,7 @@ class DatasetMethods(Base):
         self,
         dataset: str,
         *,
-        encoder: Names = (defaults.ENCODER,),
+        encoder: Names | None = None,
         split: Names = datasets.SPLITS,
         mirror: bool = False,
         exact: bool = False,
@@ -171,12 +180,11 @@ class DatasetMethods(Base):
 
         Returns the number of new vectors for each encoder.
         """
-        from workbench.features import encoders
-        from workbench.pipelines.embedding import cluster
+        from workbench.pipelines.embedding import choice, cluster
         from workbench.pipelines.embedding.embed import embed
 
         chosen, splits = (
-            [encoders.resolve(e, exact=exact) for e in listed("encoder", encoder)],
+            choice.several(self.store, dataset, listed("encoder", encoder), exact=exact),
             listed("split", split),
         )
         with self.store.job(), cluster.connect(ray) as workers:
@@ -192,5 +200,5 @@ class DatasetMethods(Base):
         with self.store.read() as reader:
             datasets.get(reader, dataset)
             images = datasets.images(reader, dataset, [split]).filter(pl.col("label").is_null() == unlabelled)
-            [found] = vectors.load(reader, dataset, encoder, images, (mirrored,))
+            [found] = load_vectors(reader, dataset, encoder, images, (mirrored,))
         return Features(found, images["label"].to_numpy(), images["image_id"].to_numpy())

@@ -1,7 +1,6 @@
 """Using a classifier, or handing it over."""
 
 import os
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +16,7 @@ class InferenceMethods(Base):
     def predict(
         self,
         run: Run | str,
-        paths: PathLike | Iterable[PathLike],
+        paths: Any,
         *,
         prior: Any = None,
         min_precision: float | None = None,

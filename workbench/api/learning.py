@@ -22,8 +22,8 @@ class LearningMethods(Base):
         self,
         dataset: str,
         *,
-        head: str = "linear",
-        encoder: str = defaults.ENCODER,
+        head: str | None = None,
+        encoder: str | None = None,
         templates: "Templates | None" = None,
         wording: "Wording | None" = None,
         mirror: str = "none",
@@ -37,17 +37,19 @@ class LearningMethods(Base):
     ) -> Run:
         """Fit a head on cached features and store it as a run.
 
-        `head` is zeroshot, linear, prompt or gda. `templates` is a built-in set, a file or a list, and `wording` a file
+        `head` is zeroshot, linear, prompt or gda: by default linear, or zeroshot while there are no labels.
+        `templates` is a built-in set, a file or a list, and `wording` a file
         or a dictionary from classes to words. What has no vector yet is embedded first.
         """
-        from workbench.features import encoders
+        from workbench.pipelines.embedding import choice
         from workbench.pipelines.fitting import fit, prompts
         from workbench.pipelines.fitting.head_requests import HeadRequest
 
+        head = fit.usual_head(self.store, dataset) if head is None else head
         worded = templates is not None or wording is not None
         texts = prompts.named(self.store, dataset, templates, wording) if worded else None
         request = HeadRequest(
-            dataset, head, encoders.resolve(encoder), texts, mirror, imbalance, remedy, seed, C, start
+            dataset, head, choice.one(self.store, dataset, encoder), texts, mirror, imbalance, remedy, seed, C, start
         )
         with self.store.job():
             return self.run(fit.fit(self.store, request, runs.Naming(name, replace)))
@@ -56,7 +58,7 @@ class LearningMethods(Base):
         self,
         dataset: str,
         *,
-        encoder: Names = (defaults.ENCODER,),
+        encoder: Names | None = None,
         imbalance: Names = defaults.SWEEP_IMBALANCES,
         remedy: Names = tuple(remedies.REMEDIES),
         repeats: int = defaults.SWEEP_REPEATS,
@@ -68,11 +70,10 @@ class LearningMethods(Base):
 
         Returns their rows of `sweep_summary`.
         """
-        from workbench.features import encoders
-        from workbench.pipelines.embedding import cluster
+        from workbench.pipelines.embedding import choice, cluster
         from workbench.pipelines.fitting.sweep import sweep
 
-        chosen = [encoders.resolve(each) for each in listed("encoder", encoder)]
+        chosen = choice.several(self.store, dataset, listed("encoder", encoder))
         specs, names = listed("imbalance", imbalance), listed("remedy", remedy)
         with self.store.job(), cluster.connect(ray) as workers:
             sweep(self.store, dataset, chosen, specs, names, repeats, mirror=mirror, c=C, workers=workers)
@@ -87,17 +88,17 @@ class LearningMethods(Base):
         self,
         dataset: str,
         *,
-        encoder: str = defaults.ENCODER,
+        encoder: str | None = None,
         templates: "Templates | None" = None,
         wording: "Wording | None" = None,
     ) -> "PromptScores":
         """Score templates alone and in ensembles."""
-        from workbench.features import encoders
+        from workbench.pipelines.embedding import choice
         from workbench.pipelines.fitting import prompts
 
         with self.store.job():
             texts = prompts.named(self.store, dataset, templates, wording)
-            return prompts.scores(self.store, dataset, encoders.resolve(encoder), texts)
+            return prompts.scores(self.store, dataset, choice.one(self.store, dataset, encoder), texts)
 
     def correct(
         self,

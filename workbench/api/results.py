@@ -1,9 +1,7 @@
 """What jobs return. Each result answers for itself, and shows itself in a notebook."""
 
 import os
-from collections.abc import Iterable
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import polars as pl
@@ -16,7 +14,7 @@ from workbench.arrays import Floats
 from workbench.audit.report import AuditReport
 from workbench.errors import WorkbenchError, unknown
 from workbench.store import Store, runs
-from workbench.tables import matching
+from workbench.tables import matching, vector_tables
 from workbench.wording import count, percent
 
 if TYPE_CHECKING:
@@ -106,18 +104,24 @@ class Run:
         )
         return Images(self.store, self.dataset, rows)
 
-    def predict(
-        self, paths: PathLike | Iterable[PathLike], *, prior: Any = None, min_precision: float | None = None
-    ) -> pl.DataFrame:
+    def guesses(self, predicted: str | None = None) -> Images:
+        """For a run that had no labels to be scored on: what it calls each image, most confident first."""
+        return Images(self.store, self.dataset, self._report().rows("guesses", predicted=self._class(predicted)))
+
+    def predict(self, paths: Any, *, prior: Any = None, min_precision: float | None = None) -> pl.DataFrame:
         """Label images, given as files or folders: path, predicted, confidence, best_guess and note.
+
+        A head also takes vectors: a table or a NumPy file, a frame, or a matrix.
 
         `prior` is the class shares to expect, as `Workspace.correct` takes them. With `min_precision`, the run abstains
         below each class's confidence threshold for that precision.
         """
         from workbench.pipelines.inference.predict import predict
 
-        listed = [paths] if isinstance(paths, str | os.PathLike) else paths
-        return predict(self.store, self.name, [Path(path) for path in listed], prior=prior, min_precision=min_precision)
+        is_one = isinstance(paths, str | os.PathLike) or hasattr(paths, "columns") or vector_tables.is_array(paths)
+        return predict(
+            self.store, self.name, [paths] if is_one else list(paths), prior=prior, min_precision=min_precision
+        )
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Run) and (self.store.root, self._id) == (other.store.root, other._id)

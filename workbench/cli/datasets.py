@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING
 import polars as pl
 import typer
 
-from workbench import Run, Workspace, hints
+from workbench import Run, Workspace, defaults, hints
 from workbench.cli import output
 from workbench.cli.commands import command
 from workbench.cli.options import (
-    ENCODERS,
     FormatOption,
     argument,
+    encoders,
     option,
     several,
     switch,
@@ -34,6 +34,7 @@ READING = {
     "unlisted": option(
         bool | None, "Take the images beside a list that it doesn't name, as unlabelled.", "--unlisted/--no-unlisted"
     ),
+    "vectors": option(str | None, "The source is a table or NumPy file of your own vectors, which go by this name."),
     "metadata": option(str | None, "A table of image_id and other columns to keep. none takes it back."),
     "classes": option(str | None, "Classes that may have no image yet: a,b,c or a file. none takes them back."),
     "rename_class": option(list[str] | None, "OLD=NEW renames a class, or merges it into another. Repeatable."),
@@ -46,18 +47,21 @@ READING = {
     app,
     Workspace.analyse,
     source=argument(str | None, f"{SOURCES}  [default: CIFAR-10 from the hub]"),
-    encoder=several(ENCODERS),
+    encoder=encoders(*defaults.MAIN_ENCODERS),
     **READING,
 )
 def features(ws: Workspace, board: pl.DataFrame, *, form: FormatOption = "table") -> None:
     from workbench.pipelines.inputs import add
 
-    output.leaderboard(board, form, add.describe(ws.store, board["dataset"][0]).summary)
+    output.scores(ws, board, form, add.describe(ws.store, board["dataset"][0]).summary)
     if form == "table":
         output.say()
         output.say("Next:")
         output.suggest(ws, "report", board.filter(remedy="none")["run"].append(board["run"])[0])
-        output.suggest(ws, "sql", "SELECT run, class, recall FROM class_metrics ORDER BY recall LIMIT 10")
+        scored = "SELECT run, class, recall FROM class_metrics ORDER BY recall LIMIT 10"
+        output.suggest(
+            ws, "sql", scored if board["n"].sum() else "SELECT image_id, predicted FROM unlabelled_predictions"
+        )
         print(" ", hints.quote(hints.program("duckdb")), hints.quote(hints.short(ws.store.replica)))
         output.suggest(ws, "dashboard")
 
@@ -101,7 +105,7 @@ def import_(ws: Workspace, run: Run, *, form: FormatOption = "table") -> None:
 @command(
     app,
     Workspace.embed,
-    encoder=several(ENCODERS),
+    encoder=encoders(),
     split=several("train, validation or test"),
     mirror=switch("--mirror", "Also embed the mirrored views."),
     exact=switch("--exact", "Compute in float32, and store under ENCODER-fp32."),

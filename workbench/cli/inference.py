@@ -17,7 +17,7 @@ app = typer.Typer()
 @command(
     app,
     Workspace.predict,
-    paths=argument(list[Path], "Image files, or folders to search for them."),
+    paths=argument(list[Path], "Image files, folders to search for them, or tables of vectors."),
     prior=option(
         str | None,
         "The class shares to expect: uniform, train, estimate (from these images), or a table of shares.  "

@@ -9,7 +9,16 @@ import typer
 from workbench import Run, WorkbenchError, Workspace, notes
 from workbench.cli import output
 from workbench.cli.commands import command
-from workbench.cli.options import ENCODERS, IMBALANCES, REMEDIES, FormatOption, argument, option, several, switch
+from workbench.cli.options import (
+    IMBALANCES,
+    REMEDIES,
+    FormatOption,
+    argument,
+    encoders,
+    option,
+    several,
+    switch,
+)
 
 if TYPE_CHECKING:
     from workbench.pipelines.fitting.prompts import PromptScores
@@ -25,7 +34,7 @@ StudyFormat = Annotated[
 @command(
     app,
     Workspace.fit,
-    head=option(str, "zeroshot, linear, prompt or gda."),
+    head=option(str | None, "zeroshot, linear, prompt or gda.  [default: linear, or zeroshot without labels]"),
     start=option(str, "Where the prompt head starts: text or random."),
 )
 def fit(ws: Workspace, run: Run, *, form: FormatOption = "table") -> None:
@@ -35,7 +44,7 @@ def fit(ws: Workspace, run: Run, *, form: FormatOption = "table") -> None:
 @command(
     app,
     Workspace.sweep,
-    encoder=several(ENCODERS),
+    encoder=encoders(),
     imbalance=several(IMBALANCES),
     remedy=several(REMEDIES),
     repeats=option(int, "Seeds per cell."),

@@ -11,6 +11,7 @@ import polars as pl
 from rich.cells import cell_len
 
 from workbench import Workspace, hints
+from workbench.analysis.report import RunReport
 from workbench.cli.options import Format
 from workbench.notes import inert
 from workbench.tables import spreadsheets
@@ -57,7 +58,21 @@ def leaderboard(rows: pl.DataFrame, form: Format, title: str | None = None) -> N
 
 def runs(ws: Workspace, form: Format, *names: str) -> None:
     query = "FROM run_scores WHERE list_contains(?, run) ORDER BY stale, balanced_accuracy DESC, run"
-    leaderboard(ws.sql(query, [list(names)]), form)
+    scores(ws, ws.sql(query, [list(names)]), form)
+
+
+def scores(ws: Workspace, rows: pl.DataFrame, form: Format, title: str | None = None) -> None:
+    """The leaderboard of a job's new runs or, where they have no scores, what they call the images."""
+    if form != "table" or rows["n"].sum():
+        leaderboard(rows, form, title)
+        return
+    for run in rows["run"]:
+        guesses(RunReport(run, ws.sql))
+
+
+def guesses(report: RunReport) -> None:
+    say(f"{report.run}: {report.finding()}")
+    show(report.rows("guessed_classes"), title="Images by the class that they are given")
 
 
 def suggest(ws: Workspace, method: str, *arguments: str) -> None:

@@ -89,6 +89,9 @@ def _leaderboards(rows: pl.DataFrame, form: FormatOption) -> None:
 
 
 def _run(ws: Workspace, report: RunReport) -> None:
+    if not report.scores["n"]:
+        output.guesses(report)
+        return
     output.leaderboard(report.rows("scores"), "table")
     output.say()
     output.say(f"{report.finding()} {report.leak_note() or ''}".strip())

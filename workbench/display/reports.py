@@ -25,6 +25,8 @@ TILE = 110  # pixels
 
 
 def run(store: Store, report: RunReport) -> str:
+    if not report.scores["n"]:
+        return _render("guesses.html", store, report.scores["dataset"], report=report)
     return _render("run.html", store, report.scores["dataset"], report=report, matrix=confusion(report))
 
 

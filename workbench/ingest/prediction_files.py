@@ -2,7 +2,6 @@
 
 import logging
 import re
-import zipfile
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -15,12 +14,11 @@ from numpy.typing import NDArray
 from workbench import hints, tables
 from workbench.errors import WorkbenchError, examples
 from workbench.ingest.imported_runs import SUM_TOLERANCE, Predictions
-from workbench.tables import Table, frames, matching
+from workbench.tables import Table, frames, matching, numpy_files
 
 log = logging.getLogger("workbench")
 Kind = Literal["probabilities", "logits"]
 
-NUMPY = (".npy", ".npz")
 ID_COLUMNS = (*tables.IMAGE_COLUMNS, "image_ids", "ids", "paths", "files", "file_names")
 PREDICTED_COLUMNS = (
     "predicted", "prediction", "predictions", "pred", "preds", "y_pred", "predicted_label", "predicted_class",
@@ -48,7 +46,7 @@ class Layout:
 
 def read(source: Any, classes: list[str], layout: Layout) -> Predictions:
     """The predictions in a frame, a table or a NumPy file, for a data set with these classes."""
-    if frames.is_path(source) and Path(source).suffix.lower() in NUMPY:
+    if frames.is_path(source) and Path(source).suffix.lower() in numpy_files.SUFFIXES:
         table, own_classes = _arrays(Path(source))
         layout = replace(layout, classes=layout.classes or own_classes)
     else:
@@ -212,7 +210,7 @@ def _answers(table: Table, column: str, layout: Layout) -> pl.Series:
     texts, order = table.texts(column), list(layout.classes or ())
     if (named := _named(texts, layout)).equals(texts) or not set(texts.drop_nulls()) <= set(order):
         return named
-    if table.path.suffix.lower() in NUMPY:
+    if table.path.suffix.lower() in numpy_files.SUFFIXES:
         if table.columns[column].dtype == pl.String:
             return texts
     elif set(order) == set(map(str, range(len(order)))):  # 0, 1, 10, 2 is only ever given to explain positions
@@ -231,30 +229,11 @@ def _named(labels: pl.Series, layout: Layout) -> pl.Series:
 
 def _arrays(path: Path) -> tuple[Table, list[str] | None]:
     """A NumPy file as a table, and its `classes` if it has them. Nothing is unpickled."""
-    arrays: dict[str, Any]
-    try:
-        with path.expanduser().open("rb") as file:
-            loaded = np.load(file, allow_pickle=False)
-            arrays = {"arr_0": loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
-    except OSError as error:
-        raise WorkbenchError(f"Can't read {path}: {error.strerror or error}.") from error
-    except (ValueError, EOFError, zipfile.BadZipFile, MemoryError) as error:
-        raise WorkbenchError(
-            f"{path} is damaged, or holds Python objects, which are never unpickled. "
-            "Save numbers and text only, as with np.array(ids, dtype=str)."
-        ) from error
-    arrays = {name: np.char.decode(a, errors="replace") if a.dtype.kind == "S" else a for name, a in arrays.items()}
+    arrays = numpy_files.load(path)
     if list(arrays) == ["arr_0"]:
         alone = arrays["arr_0"]
         arrays = {"scores" if alone.dtype.kind == "f" or alone.ndim > 1 else "predicted": alone}
-    of_classes = matching.heading(arrays, ("classes", "class_names"))
-    classes = [str(name) for name in arrays.pop(of_classes).ravel()] if of_classes else None
-    arrays = {name: array for name, array in arrays.items() if array.ndim}
-    shapes = {name: array.shape for name, array in arrays.items()}
-    if len({shape[0] for shape in shapes.values()}) != 1 or any(
-        array.ndim > 2 or array.dtype.kind not in "biufU" or not array.size for array in arrays.values()
-    ):
-        raise WorkbenchError(f"Each array in {path} needs one row per image. Their shapes are {shapes}.")
+    arrays, classes = numpy_files.columns(arrays, path)
     if wide := matching.heading([name for name in arrays if arrays[name].ndim == 2], PREDICTED_COLUMNS):
         arrays["scores"] = arrays.pop(wide)
     columns = pl.DataFrame([pl.Series(name, array) for name, array in arrays.items()])

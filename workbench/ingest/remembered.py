@@ -16,6 +16,7 @@ class Remembered:
     label_column: str | None = None
     pattern: str | None = None
     unlisted: bool | None = None
+    vectors: str | None = None
 
 
 def takes_back(value: object) -> bool:

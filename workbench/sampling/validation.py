@@ -54,6 +54,20 @@ def pool(reader: Reader, dataset: str) -> Pool:
     return Pool(known, images, positions(images["label"], known.classes))
 
 
+def has_test_images(reader: Reader, dataset: str) -> bool:
+    return bool(
+        reader.column("FROM images WHERE dataset = ? AND split = 'test' AND label IS NOT NULL LIMIT 1", [dataset])
+    )
+
+
+def require_classes(dataset: Dataset) -> None:
+    if len(dataset.classes) < 2:
+        raise WorkbenchError(
+            f"{dataset.name!r} needs at least two classes. Put each class's images in a folder named after it or, to "
+            f"start without labels, name the classes: {hints.call('add', dataset.name, classes='cat,dog')}."
+        )
+
+
 def test_images(reader: Reader, dataset: str) -> pl.DataFrame:
     images = datasets.images(reader, dataset, ("test",), labelled=True)
     if images.is_empty():

@@ -61,7 +61,8 @@ MIGRATIONS = {  # by the format that they lead to
             "source_options": Change(
                 "dataset image_limit label_column",
                 "ALTER TABLE source_options ADD COLUMN pattern VARCHAR;"
-                "ALTER TABLE source_options ADD COLUMN unlisted BOOLEAN",
+                "ALTER TABLE source_options ADD COLUMN unlisted BOOLEAN;"
+                "ALTER TABLE source_options ADD COLUMN vectors VARCHAR",
             ),
         },
         _fill_format_2,

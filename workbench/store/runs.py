@@ -67,7 +67,7 @@ class Scored:
 class Result:
     plan: Plan
     classes: Sequence[str]
-    test: Scored
+    test: Scored | None  # None where there is nothing to score
     seconds: float
     validation: Scored | None = None
     train_counts: Integers | None = None
@@ -75,6 +75,7 @@ class Result:
     findings: Mapping[str, Any] = field(default_factory=dict)  # chosen or measured; stored in `config` too
     weights: Mapping[str, Any] | None = None  # NumPy arrays by name
     tables: Mapping[str, pl.DataFrame] = field(default_factory=dict)  # more rows of the run, such as `epochs`
+    unlabelled: Scored | None = None
     test_images_hash: str | None = None  # for a run made from another, whose images may since have changed
 
 
@@ -223,11 +224,14 @@ def _rows(result: Result) -> dict[str, pl.DataFrame]:
         "created_at": datetime.now(UTC).replace(tzinfo=None),
         "settings_hash": plan.hash,
         "test_images_hash": result.test_images_hash
-        or digests.of_rows(result.test.images.select("image_id", "image_hash", "label")),
+        or (digests.of_rows(result.test.images.select("image_id", "image_hash", "label")) if result.test else ""),
     }
     classes = {"class": list(result.classes), "train_count": result.train_counts, "prior": result.prior}
     rows = {"runs": pl.DataFrame([run]), "run_classes": pl.DataFrame(classes).with_row_index("position", offset=1)}
-    rows["predictions"], rows["confusion"] = _predictions(result.test, result.classes)
+    if result.test:
+        rows["predictions"], rows["confusion"] = _predictions(result.test, result.classes)
+    if result.unlabelled:
+        rows["unlabelled_predictions"] = _predictions(result.unlabelled, result.classes)[0].drop("label")
     if result.validation is not None and len(result.validation.images):
         rows["validation_predictions"], rows["validation_confusion"] = _predictions(result.validation, result.classes)
     return rows | dict(result.tables)

@@ -169,3 +169,9 @@ def _fields(record: dict[str, Any]) -> Iterator[tuple[str, Any]]:
             yield from ((f"{name}.{inner}", cell) for inner, cell in value.items())
         else:
             yield name, value
+
+
+def class_names(declaration: str | bytes | None) -> dict[str, list[str]]:
+    """The names behind each ClassLabel column, from what `datasets` writes into a Parquet or Arrow file's metadata."""
+    declared = json.loads(declaration or "{}").get("info", {}).get("features", {})
+    return {name: kind["names"] for name, kind in declared.items() if isinstance(kind, dict) and "names" in kind}

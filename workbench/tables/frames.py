@@ -44,4 +44,6 @@ def _cell(cell: Any) -> Any:
     if hasattr(cell, "getbands"):
         cell.save(file := io.BytesIO(), "TIFF" if cell.mode in ("CMYK", "F", "I") else "PNG")
         return file.getvalue()
+    if hasattr(cell, "tolist"):  # NumPy's arrays and numbers
+        return cell.tolist()
     return os.fspath(cell) if isinstance(cell, os.PathLike) else cell

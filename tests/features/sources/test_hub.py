@@ -17,6 +17,7 @@ from types import SimpleNamespace
 from urllib.parse import unquote, urlsplit
 
 import datasets
+import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -171,6 +172,16 @@ def test_a_hub_data_set_with_its_own_column_and_split_names(ws, server, in_a_pro
     assert not any("/tree/" in path for path in server.asked)
     shutil.rmtree(tmp_path / "cache")
     assert add_from_hub()["image_hash"].equals(images["image_hash"]) and Path(images["file"][0]).exists()
+
+
+def test_a_stored_data_set_works_by_name_while_the_hub_is_down(ws, server, in_a_process, tmp_path):
+    assert in_a_process("add", "someone/birds").returncode == 0
+    server.refusal = 503
+    assert ws.add("birds").revision == 1
+    fixes = pl.DataFrame({"image_id": ["train/0"], "label": ["owl"]})
+    assert "4 train, 2 test images. Corrections: 1 relabelled" in ws.add("birds", corrections=fixes).summary
+    shutil.rmtree(tmp_path / "cache")
+    assert ws.add("someone/birds").revision == 2
 
 
 def test_a_configuration_is_chosen_by_name(ws, in_a_process, monkeypatch):

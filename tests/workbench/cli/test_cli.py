@@ -51,7 +51,7 @@ def test_unreachable_weights_get_a_message(ws, cli, image_folder, tmp_path, monk
     cli("add", image_folder({"a": 2, "b": 2}))
     monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "empty"))
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
-    finish(start("embed", "images"), fails="Can't download the weights timm/vit_base_patch32")
+    finish(start("embed", "images"), fails="Can't download timm/vit_base_patch32")
     assert ws.sql("FROM encoders").is_empty()
 
 

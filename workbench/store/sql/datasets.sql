@@ -19,6 +19,7 @@ CREATE TABLE revisions (
 );
 
 -- The images of each data set's current revision. Images that share a unit stay together in splits and folds.
+-- `file` is empty for one that is known by its vector alone.
 CREATE TABLE images (
     dataset VARCHAR NOT NULL,
     image_id VARCHAR NOT NULL,
@@ -109,7 +110,8 @@ CREATE TABLE source_options (
     image_limit BIGINT,
     label_column VARCHAR,
     pattern VARCHAR,
-    unlisted BOOLEAN
+    unlisted BOOLEAN,
+    vectors VARCHAR
 );
 
 -- What else is known of each image, such as its site or date. An empty value has no row.

@@ -83,12 +83,12 @@ CREATE VIEW class_metrics AS
 CREATE VIEW validation_class_metrics AS
     SELECT * FROM class_metrics_of('validation_confusion');
 
--- The scores of every run, sweep cells included.
+-- The scores of every run, sweep cells included. One without labelled test images has n = 0, and no scores.
 CREATE VIEW run_scores AS
     SELECT
         r.run AS run,
         r.dataset AS dataset,
-        s.* EXCLUDE (run, classes),
+        s.* EXCLUDE (run, classes) REPLACE (coalesce(s.n, 0) AS n),
         -- Leaving classes out would flatter a run. Heads on all images all leave out the same: those of one image.
         CASE WHEN v.classes >= s.classes OR (r.encoder IS NOT NULL AND coalesce(r.imbalance, 'none') = 'none')
             THEN v.balanced_accuracy END AS validation_balanced_accuracy,
@@ -102,7 +102,7 @@ CREATE VIEW run_scores AS
         r.revision AS revision
     FROM runs AS r
     JOIN datasets AS d ON d.dataset = r.dataset
-    JOIN scores_of('confusion') AS s ON s.run = r.run
+    LEFT JOIN scores_of('confusion') AS s ON s.run = r.run
     LEFT JOIN scores_of('validation_confusion') AS v ON v.run = r.run;
 
 -- The scores of every run but the sweep cells.

@@ -52,6 +52,16 @@ CREATE TABLE validation_predictions (
     run_id INTEGER NOT NULL
 );
 
+-- What a run calls each unlabelled image of a data set that has no labelled test images to score it on.
+CREATE TABLE unlabelled_predictions (
+    run VARCHAR NOT NULL,
+    image_id VARCHAR NOT NULL,
+    predicted VARCHAR NOT NULL,
+    confidence FLOAT,
+    logits FLOAT[] USING COMPRESSION uncompressed,
+    run_id INTEGER NOT NULL
+);
+
 -- The counts of `predictions`. Empty cells have no row.
 CREATE TABLE confusion (
     run VARCHAR NOT NULL,
