@@ -13,6 +13,7 @@ from workbench.errors import WorkbenchError
 from workbench.features import sources
 from workbench.features.sources.hub import HubUnavailable
 from workbench.pipelines import main_job
+from workbench.pipelines.embedding.embed import repair
 from workbench.pipelines.fitting import fit
 from workbench.pipelines.inputs import add
 from workbench.pipelines.networks import train
@@ -49,6 +50,10 @@ def study(
     studies = files.named(name)
     chosen = choose(studies, rows, kind)
     known = _dataset(store, dataset, None if source is None else os.fspath(source))
+    if not dry:
+        repair(store, known.name)
+        with store.read() as reader:
+            known = datasets.get(reader, known.name)
     diverged = run(store, known, make(store, known, chosen, range(seed, seed + repeats)), dry=dry)
     table = pl.concat([results.table(store, each, known.name) for each in studies])
     return StudyResults(known.name, studies, table, list(map(str, diverged)))

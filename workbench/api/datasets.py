@@ -197,6 +197,9 @@ class DatasetMethods(Base):
         self, dataset: str, encoder: str, split: str, *, mirrored: bool = False, unlabelled: bool = False
     ) -> Features:
         """The cached vectors of a split's labelled images or, with `unlabelled`, of its other images."""
+        from workbench.pipelines.embedding.embed import repair
+
+        repair(self.store, dataset)
         with self.store.read() as reader:
             datasets.get(reader, dataset)
             images = datasets.images(reader, dataset, [split]).filter(pl.col("label").is_null() == unlabelled)

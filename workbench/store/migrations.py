@@ -35,7 +35,9 @@ class Migration:
 
 
 def _fill_format_2(transaction: Transaction, folder: Folder) -> None:
-    """Weights get a checksum, and the prior slider's setting gets a key of its own."""
+    """Images are due a check, weights get a checksum, and the prior slider's setting gets a key of its own."""
+    seen = "SELECT image_hash FROM images UNION SELECT image_hash FROM embeddings UNION SELECT image_hash FROM sketches"
+    transaction.insert("unchecked_images", transaction.sql(seen).with_columns(chunk=1))
     runs = transaction.sql("FROM runs ORDER BY run_id")
     paths = [file and folder.weights / Path(file).name for file in runs["weights_file"]]
     hashes = [digests.of_file(path) if path and path.is_file() else None for path in paths]

@@ -96,3 +96,15 @@ def test_predict_takes_no_wrong_vector(old, folder, monkeypatch, caplog, writabl
     found = workbench.open().run("before").predict([folder / name for name in (*DEEP, "a/reference.png")])
     assert found.select(pl.col("confidence").max() - pl.col("confidence").min()).item() < 1e-4
     assert ("is stale" in caplog.text) == writable
+
+
+def test_a_repeated_fit_is_a_new_run(old):
+    old.fit("images", encoder=ENCODER, name="before", replace=True)
+    assert stale(old) == [False]
+    assert old.sql("SELECT revision FROM runs").item() == 2
+
+
+def test_features_are_never_the_wrong_ones(old):
+    found = [old.features("images", ENCODER, split) for split in ("train", "test")]
+    vectors = {name: vector for each in found for name, vector in zip(each.image_ids, each.vectors, strict=True)}
+    np.testing.assert_allclose(vectors[DEEP[0]], vectors["a/reference.png"], atol=1e-5)

@@ -182,3 +182,10 @@ def test_an_older_record_that_is_put_back_erases_nothing(unopened, migrated_firs
     cli("restore")
     assert unopened.run("newer").scores == pytest.approx(newer)
     assert len(unopened.export("newer", unopened.store.root.parent / "exported")) == 3
+
+
+def test_its_images_are_checked_once_and_keep_their_runs(old):
+    assert len(old.sql("FROM unchecked_images")) == 100
+    old.features("digits-100", "resnet18", "test")
+    assert old.sql("FROM unchecked_images").is_empty()
+    assert not old.sql("FROM leaderboard")["stale"].any()
