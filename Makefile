@@ -17,7 +17,10 @@ help: ## List these targets
 install: $(INSTALLED) ## Create .venv with the pinned packages that the workbench needs
 
 $(INSTALLED): pyproject.toml constraints.txt
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.12")'
+	@$(PYTHON) -c 'import sys; sys.exit(None if (3, 11) <= sys.version_info < (3, 15) else \
+		"The pinned packages need Python 3.11 to 3.14. Name one, as in: make PYTHON=python3.12")'
+	@$(PYTHON) -c 'import platform as p, sys; sys.exit(None if (p.system(), p.machine()) != ("Darwin", "x86_64") else \
+		"PyTorch has no build for Intel Macs. On Apple silicon, name a native Python with PYTHON=")'
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --constraint constraints.txt --editable .
 	@touch $@

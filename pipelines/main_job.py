@@ -9,7 +9,7 @@ from workbench.errors import WorkbenchError
 from workbench.features.encoders import Encoder
 from workbench.features.sources import digits
 from workbench.features.sources.hub import HubUnavailable
-from workbench.pipelines.embedding.embed import embed
+from workbench.pipelines.embedding.embed import embed, repair
 from workbench.pipelines.fitting import prompts, sweep
 from workbench.pipelines.fitting.fit import fit
 from workbench.pipelines.fitting.head_requests import HeadRequest
@@ -44,6 +44,7 @@ def add_default(store: Store, name: str | None, limit: int | None) -> Dataset:
 
 def run(store: Store, name: str, encoders: Sequence[Encoder]) -> None:
     """Store the standard runs, cheapest first, and publish each as it is done."""
+    repair(store, name)
     with store.read() as reader:
         pool, is_scored = validation.pool(reader, name), validation.has_test_images(reader, name)
     log.info(add.describe(store, name).summary)

@@ -1,4 +1,4 @@
-"""Every `sh`, `sql` and `python` block of the docs runs, page by page, on the photos."""
+"""Every `sh`, `sql` and `python` block of the docs runs, page by page, on the photos, and gives the right answer."""
 
 import re
 import shlex
@@ -9,38 +9,49 @@ import duckdb
 import pytest
 import typer
 
+from tests import docs_answers
 from tests.processes import SCRIPTS
 from workbench.cli import app
 from workbench.store import schema
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def blocks(page):
     return re.findall(r"^```(sh|sql|python)\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
 
 
+def printed(code, cli):
+    if re.search(r"<<|^(for|if) ", code, re.MULTILINE):
+        return subprocess.check_output(["bash", "-ec", code], text=True)
+    return "".join(
+        # In this process where no shell is needed, which saves loading torch each time.
+        cli(*shlex.split(line, comments=True)[1:]).out
+        if line.startswith("workbench ") and not re.search(r"[|<>*$;&]", re.sub(r'".*?"', "", line))
+        else subprocess.check_output(["bash", "-ec", line], text=True)
+        for line in code.replace("\\\n", "").splitlines()
+    )
+
+
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name)
-def test_the_examples_run(page, photos_ws, data, cli, tmp_path, monkeypatch):
+def test_the_examples_give_the_right_answers(page, photos_ws, data, cli, tmp_path, monkeypatch):
     (tmp_path / "photos").symlink_to(data / "photos")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", str(SCRIPTS), prepend=":")
+    docs_answers.prepare(page.name, photos_ws)
     for language, code in blocks(page):
+        checks = [check for text, check in docs_answers.CHECKS[page.name].items() if text in code]
+        assert checks, f"docs_answers.py has no check of:\n{code}"
         if language == "python":
-            exec(code, {})
+            exec(code, result := {})
         elif language == "sql":
             with duckdb.connect(photos_ws.store.replica, read_only=True) as replica:
-                assert replica.execute(code).description
-        elif re.search(r"<<|^(for|if) ", code, re.MULTILINE):
-            subprocess.run(["bash", "-ec", code], check=True)
+                result = replica.execute(code).pl()
         else:
-            for line in code.replace("\\\n", "").splitlines():
-                # In this process where no shell is needed, which saves loading torch each time.
-                if line.startswith("workbench ") and not re.search(r"[|<>*$;&]", re.sub(r'".*?"', "", line)):
-                    cli(*shlex.split(line, comments=True)[1:])
-                else:
-                    subprocess.run(["bash", "-ec", line], check=True)
+            result = printed(code, cli)
+        for check in checks:
+            assert check(result, photos_ws), f"{code}\ngave\n{result}"
 
 
 def test_every_command_has_help_and_docs():

@@ -39,5 +39,5 @@ def test_it_goes_from_a_folder_to_a_diagnosis_a_fix_and_predictions(data, tmp_pa
     assert "vega" in shown("plain.confusion()")
     assert shown("plain.mistakes(").count("<img") == len(plain.mistakes(label="tulips")) > 0
     assert "labels are suspect" in shown("ws.audit(")
-    assert "Fixed by B" in shown("ws.compare(")
+    assert "balanced accuracy differs by" in shown("ws.compare(")
     assert shown("fixed.predict(").count("&quot;tulips&quot;") >= 16  # eight of ten, in two columns

@@ -67,3 +67,26 @@ def test_no_two_classes_share_a_name():
     names = Counter(node.name for node in nodes if isinstance(node, ast.ClassDef))
     assert len(names) > 50
     assert [name for name, uses in names.items() if uses > 1] == []
+
+
+@pytest.mark.parametrize(
+    ("pretence", "message"),
+    [
+        ("sys.version_info = (3, 10, 0)", "Python 3.11 to 3.14"),
+        ("sys.version_info = (3, 15, 0)", "Python 3.11 to 3.14"),
+        ("platform.system, platform.machine = lambda: 'Darwin', lambda: 'x86_64'", "Intel Macs"),
+    ],
+)
+def test_make_refuses_what_is_not_supported_before_it_installs(tmp_path, pretence, message):
+    for name in ("Makefile", "pyproject.toml", "constraints.txt"):
+        shutil.copy(ROOT / name, tmp_path)
+    (tmp_path / "python.py").write_text(f"import platform, sys; {pretence}; exec(sys.argv[2])")
+    done = subprocess.run(["make", "install", f"PYTHON={sys.executable} python.py"], cwd=tmp_path, capture_output=True)
+    assert done.returncode and message in done.stderr.decode()
+
+
+def test_using_the_workbench_installs_no_development_tools():
+    assert "[dev]" not in subprocess.check_output(
+        ["make", "--dry-run", "--always-make", "features"], cwd=ROOT, text=True
+    )
+    assert "[dev]" in subprocess.check_output(["make", "--dry-run", "--always-make", "test"], cwd=ROOT, text=True)

@@ -12,7 +12,7 @@ from workbench.features import sketches
 from workbench.features.encoders import Encoder
 from workbench.features.reading import VECTOR_ONLY
 from workbench.heads.matrix import Examples
-from workbench.pipelines.embedding.embed import embed, repair
+from workbench.pipelines.embedding.embed import embed
 from workbench.sampling import validation
 from workbench.store import Store, datasets, vectors
 
@@ -22,7 +22,6 @@ VERSION = 1  # of the audit's methods. Raise it when results change, so that old
 
 def audit(store: Store, dataset: str, encoder: Encoder) -> bool:
     """Replace a data set's audit, embedding whatever it lacks. Returns False if it was up to date."""
-    repair(store, dataset)
     with store.read() as reader:
         record = {"revision": datasets.get(reader, dataset).revision, "version": VERSION, "unread_images": 0}
         stored = reader.row("SELECT * EXCLUDE (dataset) FROM audits WHERE dataset = ?", [dataset])

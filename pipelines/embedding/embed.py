@@ -39,7 +39,6 @@ def embed(
     workers: Workers = HERE,
 ) -> int:
     """Embed what a data set lacks, the test split first. Returns the number of vectors that it lacked."""
-    repair(store, dataset)
     with store.read() as reader:
         known = datasets.get(reader, dataset)
         images = datasets.images(reader, dataset, split_names)
@@ -77,7 +76,6 @@ def embed_selected(
     workers: Workers = HERE,
 ) -> None:
     """Embed the images that `select` picks. An image that is skipped on the way can change its pick, so ask again."""
-    repair(store, dataset)
     while True:
         with store.read() as reader:
             needs = select(reader)

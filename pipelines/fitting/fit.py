@@ -13,7 +13,7 @@ from workbench.analysis import diagnosis
 from workbench.arrays import Floats
 from workbench.errors import examples
 from workbench.heads.matrix import NOT_CONVERGED, ClassVectors, Examples, Fitted, class_vectors, converged
-from workbench.pipelines.embedding.embed import Views, embed_selected, repair, require_same_weights
+from workbench.pipelines.embedding.embed import Views, embed_selected, require_same_weights
 from workbench.pipelines.fitting import prompts as prompt_jobs
 from workbench.pipelines.fitting.head_requests import HeadRequest
 from workbench.sampling import remedies, validation
@@ -60,7 +60,6 @@ def fit(
 
     `test_only` stops a zero-shot run once its test predictions are published. A later call does the rest.
     """
-    repair(store, request.dataset)
     with store.read() as reader:
         dataset = datasets.get(reader, request.dataset)
         validation.require_classes(dataset)

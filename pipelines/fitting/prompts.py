@@ -16,7 +16,7 @@ from workbench.errors import WorkbenchError
 from workbench.features import templates
 from workbench.features.encoders import Encoder
 from workbench.heads.matrix import CLIP_SCALE
-from workbench.pipelines.embedding.embed import embed_selected, repair
+from workbench.pipelines.embedding.embed import embed_selected
 from workbench.sampling import thinning, validation
 from workbench.store import Reader, Store, datasets, prompts, vectors
 from workbench.store.prompts import Prompts
@@ -110,7 +110,6 @@ def scores(store: Store, dataset: str, encoder: Encoder, wanted: Prompts) -> Pro
 
 def analyse(store: Store, dataset: str, encoder: Encoder, wanted: Prompts) -> None:
     """Fill the prompt tables for a set of templates, unless that is done."""
-    repair(store, dataset)
     key = {"dataset": dataset, "encoder": encoder.name, "template_set": wanted.label}
     with store.read() as reader:
         record = {

@@ -12,7 +12,7 @@ import polars as pl
 from workbench import defaults, limits, progress
 from workbench.arrays import Integers
 from workbench.features.encoders import Encoder
-from workbench.pipelines.embedding.embed import Views, embed_selected, repair, require_same_weights
+from workbench.pipelines.embedding.embed import Views, embed_selected, require_same_weights
 from workbench.pipelines.embedding.workers import HERE, Workers
 from workbench.pipelines.fitting.fit import HeadData, load_data, note_unconverged
 from workbench.pipelines.fitting.head_requests import HeadRequest
@@ -69,7 +69,6 @@ def sweep(
     workers: Workers = HERE,
 ) -> int:
     """Fit and store the cells that aren't stored yet, with seeds from 0. Returns how many those were."""
-    repair(store, dataset)
     encoders = list(dict.fromkeys(encoders))
     imbalances, remedy_names = list(dict.fromkeys(imbalances)), list(dict.fromkeys(remedy_names))
     limits.require_between("repeats", repeats, 1)

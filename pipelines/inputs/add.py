@@ -10,8 +10,9 @@ import polars as pl
 
 from workbench import digests, hints, limits, progress
 from workbench.errors import WorkbenchError, examples
-from workbench.features import encoders, inventory, sources
+from workbench.features import encoders, inventory, reading, sources
 from workbench.features.sources import ReadOptions, Source, frames, hub
+from workbench.features.sources.listing import canonical
 from workbench.ingest import class_rules, remembered, revisions
 from workbench.ingest.class_rules import DROPPED
 from workbench.ingest.corrections import EXCLUDED
@@ -67,14 +68,18 @@ def add_given(store: Store, given: Any, name: str | None, limit: int | None, req
         encoders.own(request.vectors)
         before, stored = _stored(store, name or "")
         if before and stored.vectors != request.vectors and not (is_path(given) and _is_source(given, before)):
-            if limit is not None or request != AddRequest(vectors=request.vectors):
+            if (
+                limit is not None
+                or request.edits
+                or request.over(stored) != AddRequest(vectors=request.vectors).over(stored)
+            ):
                 raise WorkbenchError(
                     f"More vectors for {name!r} change nothing else in it. Leave out the other options."
                 )
             add_vectors.attach(store, before.name, request.vectors, given)
             return before
     if is_path(given):
-        origin = os.fspath(given)
+        origin = reading.path_text(os.fspath(given))
         before, stored = _stored(store, origin)
         if before and _means_dataset(origin, before, correcting=request.edits.corrections is not None):
             if limit in (None, stored.image_limit):
@@ -91,14 +96,14 @@ def add_given(store: Store, given: Any, name: str | None, limit: int | None, req
         store.create()
         store.require_writable()
         origin = frames.save(given, store.frames).relative_to(store.root).as_posix()
-    path = Path(origin).expanduser()
-    likely_name = name or default_name(path.resolve().name if path.is_dir() else path.stem, limit)
+    path = Path(reading.system_path(origin)).expanduser()
+    likely_name = name or default_name(canonical(path.resolve().name if path.is_dir() else path.stem), limit)
     return add(store, _locate(store, origin, likely_name, request), name=name, limit=limit, request=request)
 
 
 def _means_dataset(text: str, dataset: Dataset, *, correcting: bool) -> bool:
     """Whether a data set's name stands for its stored source. A path that exists comes first, unless `correcting`."""
-    if Path(text).expanduser().exists():
+    if Path(reading.system_path(text)).expanduser().exists():
         return correcting and not _is_gone(dataset)
     if _is_gone(dataset):
         raise WorkbenchError(
@@ -257,4 +262,4 @@ def _has_moved(before: Dataset, known: pl.DataFrame, images: pl.DataFrame) -> bo
 
 
 def _is_gone(dataset: Dataset) -> bool:
-    return Path(dataset.source).is_absolute() and not Path(dataset.source).exists()
+    return Path(dataset.source).is_absolute() and not Path(reading.system_path(dataset.source)).exists()

@@ -34,7 +34,9 @@ def save(store: Store, dataset: str, name: str, images: pl.DataFrame, given: Vec
     agrees = _agreement(store, name, rows.with_columns(image_hash=pl.when(may_keep).then("earlier")), given)
     if 2 * (~agrees).sum() > agrees.count():  # a few may well be other images now
         _refuse(name, rows.filter(~agrees))
-    rows = rows.with_columns(image_hash=pl.when(agrees).then("earlier").otherwise("image_hash"))
+    rows = rows.with_columns(
+        image_hash=pl.when(may_keep & agrees.fill_null(True)).then("earlier").otherwise("image_hash")
+    )
     _store(store, name, rows, given)
     return rows.select(images.columns)
 

@@ -10,7 +10,6 @@ from workbench.analysis import diagnosis
 from workbench.errors import WorkbenchError
 from workbench.features import preprocessing
 from workbench.features.reading import VECTOR_ONLY
-from workbench.pipelines.embedding.embed import repair
 from workbench.pipelines.networks import backbones, checkpoints, recipes
 from workbench.pipelines.networks.recipes import Diverged, Recipe
 from workbench.sampling import remedies, thinning, validation
@@ -77,7 +76,6 @@ def train(
     store: Store, request: NetworkRequest, naming: runs.Naming = runs.DEFAULT_NAMING, cache: "PixelCache | None" = None
 ) -> str:
     """Train, store and diagnose a network, resuming it if it was interrupted. Returns the run's name."""
-    repair(store, request.dataset)
     with store.read() as reader:
         dataset = datasets.get(reader, request.dataset)
         if (validation.test_images(reader, dataset.name)["file"] == VECTOR_ONLY).any():

@@ -77,5 +77,5 @@ def _head(store: Store, dataset: Dataset, row: Row, label: str) -> head_requests
     template_set = settings.pop("templates", None)
     request = head_requests.HeadRequest(dataset.name, **settings, mistake=label if row.mistake else None)
     if template_set:
-        return replace(request, prompts=prompts.named(store, dataset.name, template_set))
-    return replace(request, prompts=prompts.named(store, dataset.name)) if request.reads_text else request
+        request = replace(request, prompts=prompts.named(store, dataset.name, template_set))
+    return request.with_text(store)

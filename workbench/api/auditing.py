@@ -21,7 +21,7 @@ class AuditMethods(Base):
         from workbench.pipelines.auditing import audit
         from workbench.pipelines.embedding import choice
 
-        with self.store.job():
+        with self._job_on(dataset):
             audit.audit(
                 self.store, dataset, choice.named(self.store, encoder or audit.default_encoder(self.store, dataset))
             )
@@ -41,14 +41,14 @@ class AuditMethods(Base):
         from workbench.pipelines.embedding import choice
 
         example = None if like is None else os.fspath(like)
-        with self.store.job():
+        with self._job_on(dataset):
             return find(self.store, dataset, choice.one(self.store, dataset, encoder), text, example, count)
 
     def suggest(self, run: Run | str, class_: str, *, count: int = 50) -> pl.DataFrame:
         """Rank the unlabelled images most worth labelling for a weak class."""
         from workbench.pipelines.auditing.suggest import suggest
 
-        with self.store.job():
+        with self._job_on(self.run(run).dataset):
             return suggest(self.store, str(run), str(class_), count)
 
     def images(self, dataset: str, rows: Any) -> Images:

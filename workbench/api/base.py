@@ -1,6 +1,7 @@
 """What every group of methods builds on: the store, its runs and SQL."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, overload
 
 import polars as pl
@@ -33,6 +34,15 @@ class Base:
     def sql(self, query: str, parameters: Parameters = (), **tables: Any) -> pl.DataFrame:
         """The result of a query on the record, which is opened read-only. It sees frames under their keywords."""
         return self.store.sql(query, parameters, {name: frames.to_polars(frame) for name, frame in tables.items()})
+
+    @contextmanager
+    def _job_on(self, dataset: str) -> Iterator[None]:
+        """Around a job that uses a data set's vectors or images."""
+        from workbench.pipelines.embedding.embed import repair
+
+        with self.store.job():
+            repair(self.store, dataset)
+            yield
 
 
 @overload

@@ -187,7 +187,7 @@ class DatasetMethods(Base):
             choice.several(self.store, dataset, listed("encoder", encoder), exact=exact),
             listed("split", split),
         )
-        with self.store.job(), cluster.connect(ray) as workers:
+        with self._job_on(dataset), cluster.connect(ray) as workers:
             return {
                 e.name: embed(self.store, dataset, e, split_names=splits, mirror=mirror, workers=workers)
                 for e in chosen

@@ -51,7 +51,7 @@ class LearningMethods(Base):
         request = HeadRequest(
             dataset, head, choice.one(self.store, dataset, encoder), texts, mirror, imbalance, remedy, seed, C, start
         )
-        with self.store.job():
+        with self._job_on(dataset):
             return self.run(fit.fit(self.store, request, runs.Naming(name, replace)))
 
     def sweep(
@@ -75,7 +75,7 @@ class LearningMethods(Base):
 
         chosen = choice.several(self.store, dataset, listed("encoder", encoder))
         specs, names = listed("imbalance", imbalance), listed("remedy", remedy)
-        with self.store.job(), cluster.connect(ray) as workers:
+        with self._job_on(dataset), cluster.connect(ray) as workers:
             sweep(self.store, dataset, chosen, specs, names, repeats, mirror=mirror, c=C, workers=workers)
         return self.sql(
             """FROM sweep_summary
@@ -96,7 +96,7 @@ class LearningMethods(Base):
         from workbench.pipelines.embedding import choice
         from workbench.pipelines.fitting import prompts
 
-        with self.store.job():
+        with self._job_on(dataset):
             texts = prompts.named(self.store, dataset, templates, wording)
             return prompts.scores(self.store, dataset, choice.one(self.store, dataset, encoder), texts)
 
@@ -159,7 +159,7 @@ class LearningMethods(Base):
             mirror_averaging=mirror_averaging,
         )  # fmt: skip
         request = train.NetworkRequest(dataset, recipe, imbalance, remedy, seed)
-        with self.store.job():
+        with self._job_on(dataset):
             return self.run(train.train(self.store, request, runs.Naming(name, replace)))
 
     def study(

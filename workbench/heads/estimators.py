@@ -67,7 +67,7 @@ class _Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         if len(names) < 2:
             raise WorkbenchError("The labels hold one class, and a classifier needs at least two.")
         labels = self._positions(names)[inverse]
-        folds = np.full(len(labels), validation.ALWAYS_TRAINS)
+        folds: Integers = np.full(len(labels), validation.ALWAYS_TRAINS)
         if seed is not None:
             units = np.array([xxhash.xxh3_64_intdigest(row) for row in vectors], np.uint64)
             folds = validation.folds(labels, units, np.zeros(len(labels), bool), seed)
