@@ -9,7 +9,7 @@ from workbench import hints, tables
 from workbench.features.sources import labels, layout
 from workbench.features.sources import listing as shared
 from workbench.features.sources.walking import is_image
-from workbench.tables import Table, matching, missing
+from workbench.tables import Table, matching, missing, spreadsheets
 
 log = logging.getLogger("workbench")
 PATH_COLUMNS = (*tables.PATH_COLUMNS, "image_id", "id")
@@ -88,5 +88,8 @@ def groups_and_metadata(table: Table, taken: Sequence[str | None]) -> list[pl.Se
     names = [name for name in table.columns.columns if name not in taken and not name.startswith(tables.UNNAMED)]
     group = matching.heading(names, shared.GROUP_COLUMNS)
     others = [name for name in names if name != group and table.columns[name].dtype != pl.Binary]
-    kept = [table.texts(name).alias(shared.KEPT + name) for name in shared.few_enough(others, table.path)]
+    kept = [
+        spreadsheets.unescaped(table.texts(name)).alias(shared.KEPT + name)
+        for name in shared.few_enough(others, table.path)
+    ]
     return [missing.as_null(table.texts(group)).str.normalize("NFC").alias("group"), *kept]

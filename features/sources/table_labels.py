@@ -94,7 +94,9 @@ def _labelled(rows: pl.DataFrame, found: list[FoundTable], chosen: str | None, c
     if classes and not chosen:
         said = _beside_class_folders(said, rows.select("split", folder=in_folder), found, classes)
     used = set(said["table"].unique())
-    said = said.with_columns(shared.one_spelling(said["given"])).unique(["image_id", "given"], maintain_order=True)
+    if not _kept_apart_by_folders(said):
+        said = said.with_columns(shared.one_spelling(said["given"]))
+    said = said.unique(["image_id", "given"], maintain_order=True)
     _require_agreement(said)
 
     for one in found:
@@ -143,7 +145,8 @@ def _beside_class_folders(
     pairs = said.filter(pl.col("given").str.contains(r"^\d+$")).drop_nulls("folder").select("given", "folder").unique()
     if len(pairs) > 1 and pairs["given"].is_unique().all() and pairs["folder"].is_unique().all():
         said = said.with_columns(pl.col("given").replace(dict(pairs.rows())))  # the folders have the numbers' names
-    said = said.with_columns(pl.col("given").replace(matching.names(said["given"].unique(), classes)))
+    if not _kept_apart_by_folders(said):
+        said = said.with_columns(pl.col("given").replace(matching.names(said["given"].unique(), classes)))
     alike = set(said.filter(pl.col("given").is_in(list(classes)))["table"].unique())
 
     def is_sure(one: FoundTable) -> bool:
@@ -181,3 +184,10 @@ def _require_agreement(said: pl.DataFrame) -> None:
         f"{table} and {other} disagree: {image_id!r} is {label!r} in one and {other_label!r} in the other. Which is "
         f"right? Give that table as the source, move the other away, or pass {hints.option('label_column')}."
     )
+
+
+def _kept_apart_by_folders(said: pl.DataFrame) -> bool:
+    """Whether labels such as `Cat` and `cat` are different classes, since every label has a folder to itself."""
+    pairs = said.select("given", "folder").unique()
+    alike = len(set(map(matching.name_key, pairs["given"]))) < len(pairs)
+    return alike and pairs["given"].is_unique().all() and pairs["folder"].drop_nulls().n_unique() == len(pairs)

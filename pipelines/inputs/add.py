@@ -11,7 +11,7 @@ import polars as pl
 from workbench import digests, hints, limits, progress
 from workbench.errors import WorkbenchError, examples
 from workbench.features import encoders, inventory, reading, sources
-from workbench.features.sources import ReadOptions, Source, frames, hub
+from workbench.features.sources import ReadOptions, Source, frames, hub, walking
 from workbench.features.sources.listing import canonical
 from workbench.ingest import class_rules, remembered, revisions
 from workbench.ingest.class_rules import DROPPED
@@ -114,11 +114,12 @@ def _means_dataset(text: str, dataset: Dataset, *, correcting: bool) -> bool:
 
 
 def _is_source(path: str | os.PathLike[str], dataset: Dataset) -> bool:
-    return dataset.source in (os.fspath(path), str(Path(path).expanduser().resolve()))
+    text = reading.path_text(os.fspath(path))
+    return dataset.source in (text, reading.path_text(Path(reading.system_path(text)).expanduser().resolve()))
 
 
 def _stored(store: Store, name: str) -> tuple[Dataset | None, Remembered]:
-    if not store.exists():
+    if not store.exists() or not walking.is_utf8(name):
         return None, Remembered()
     with store.read() as reader:
         return datasets.find(reader, name), remembered.load(reader, name)

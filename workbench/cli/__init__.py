@@ -27,6 +27,8 @@ def before_any_command(workspace: WorkspaceOption = None) -> None:
 
 def main(arguments: list[str] | None = None) -> None:
     """Run a command. A user's mistake ends in one message and status 1."""
+    if arguments is None and sys.getfilesystemencoding() == "ascii":  # names in the C locale would be stray bytes
+        os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
     sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")  # type: ignore[union-attr]
     log.propagate = False
     try:

@@ -29,6 +29,12 @@ def as_text(column: pl.Series) -> pl.Series:
     return pl.Series(column.name, cells, pl.String)
 
 
+def unescaped(texts: pl.Series) -> pl.Series:
+    """Without the apostrophes that `to_csv` adds."""
+    bare = texts.str.strip_prefix("'")
+    return bare.zip_with(bare.str.contains(FORMULA).fill_null(False), texts)
+
+
 def _inert(texts: pl.Series) -> pl.Series:
     risky = texts.str.contains(FORMULA) & ~texts.str.contains(NUMBER)
     return ("'" + texts).zip_with(risky.fill_null(False), texts)

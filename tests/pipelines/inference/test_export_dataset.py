@@ -84,6 +84,7 @@ def test_images_in_rows_with_awkward_classes_and_groups(ws, tmp_path, target):
         "..",
         "../../up",
         ".hidden",
+        "A",
         "a",
         "é" * 300,
         "é" * 301,
@@ -244,10 +245,16 @@ def test_it_takes_a_run_or_a_data_set(ws, tmp_path, cli, monkeypatch):
     cli("export", "--dataset", "d", "out", fails="Unknown data set")
 
 
+def test_classes_that_differ_only_in_letter_case_come_back_from_folders(ws, tmp_path):
+    ws.add(pl.DataFrame({"image": list(map(picture, range(9))), "label": ["Cat", "cat", "dog"] * 3}), name="rows")
+    ws.export(tmp_path / "out", dataset="rows")
+    assert ws.add(tmp_path / "out").classes == ["Cat", "cat", "dog"] and held(ws, "out") == held(ws, "rows")
+
+
 @TARGETS
 def test_an_archive_with_a_table_comes_back_with_its_metadata(ws, image_folder, tmp_path, target):
     root = image_folder({"files": 10})
-    sites = ["north", "007", "-1.5", "a,b", ""] * 2
+    sites = ["=north", "007", "-1e3", "a,b", ""] * 2
     rows = {"path": [f"files/{i}.png" for i in range(10)], "label": list("ab" * 5), "site": sites}
     pl.DataFrame(rows).write_csv(root / "labels.csv")
     ws.add(shutil.make_archive(tmp_path / "packed", "zip", root))
