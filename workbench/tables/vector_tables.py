@@ -39,7 +39,7 @@ class VectorTable:
 
     @property
     def usable(self) -> pl.Series:
-        return pl.Series(~np.isnan(self.vectors).any(axis=1))
+        return pl.Series(self.vectors.sum(axis=1)).is_not_nan()
 
 
 def is_array(given: object) -> bool:
