@@ -13,7 +13,7 @@ from workbench.analysis.report import RunReport
 from workbench.arrays import Floats
 from workbench.audit.report import AuditReport
 from workbench.errors import WorkbenchError, unknown
-from workbench.store import Store, runs
+from workbench.store import Reader, Store, runs
 from workbench.tables import matching, vector_tables
 from workbench.wording import count, percent
 
@@ -68,10 +68,12 @@ class Run:
     @property
     def name(self) -> str:
         with self.store.read() as reader:
-            names: list[str] = reader.column("SELECT run FROM runs WHERE run_id = ?", [self._id])
-        if not names:
-            raise WorkbenchError(f"The run {self._first_name!r} has been removed or replaced.")
-        return names[0]
+            return self._name_in(reader)
+
+    def _name_in(self, reader: Reader) -> str:
+        for name in reader.column("SELECT run FROM runs WHERE run_id = ?", [self._id]):
+            return str(name)
+        raise WorkbenchError(f"The run {self._first_name!r} has been removed or replaced.")
 
     @property
     def scores(self) -> dict[str, Any]:
@@ -96,8 +98,8 @@ class Run:
 
     def mistakes(self, label: str | None = None, predicted: str | None = None) -> Images:
         """The test images that it gets wrong, most confident first, perhaps of one true or one predicted class."""
-        name = self.name
         with self.store.read() as reader:
+            name = self._name_in(reader)
             runs.note_if_stale(reader, runs.get(reader, name))
         rows = RunReport(name, self.store.sql).rows(
             "mistakes", label=self._class(label), predicted=self._class(predicted)
@@ -157,11 +159,11 @@ class Comparison:
 
     def __init__(self, a: Run, b: Run, split: str, shared: bool) -> None:
         self.a, self.b, self._split, self._shared = a, b, split, shared
-        report = self._report()
         with a.store.read() as reader:
-            stored = [runs.get(reader, name) for name in (report.a, report.b)]
+            stored = [runs.get(reader, run._name_in(reader)) for run in (a, b)]
             for run in stored:
                 runs.note_if_stale(reader, run)
+        report = ComparisonReport(stored[0].name, stored[1].name, a.store.sql, split=split, shared=shared)
         if not shared and a.dataset == b.dataset and stored[0].test_images_hash != stored[1].test_images_hash:
             raise WorkbenchError(
                 f"Runs {report.a!r} and {report.b!r} were scored on different images or labels. To use the images "
@@ -192,7 +194,9 @@ class Comparison:
         return reports.comparison(self.a.store, self._report(), self.a.dataset)
 
     def _report(self) -> ComparisonReport:
-        return ComparisonReport(self.a.name, self.b.name, self.a.store.sql, split=self._split, shared=self._shared)
+        with self.a.store.read() as reader:
+            a, b = self.a._name_in(reader), self.b._name_in(reader)
+        return ComparisonReport(a, b, self.a.store.sql, split=self._split, shared=self._shared)
 
     def _images(self, wrong: Run, right: Run) -> Images:
         rows = self._report().rows("images", wrong=wrong.name, right=right.name, classes=[])
