@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 import xxhash
 
@@ -21,7 +22,7 @@ def of_file(path: Path) -> str:
 
 def of_values(*values: object) -> str:
     """The hash of JSON values, whatever the order of their keys."""
-    return of_bytes(json.dumps(values, sort_keys=True).encode())
+    return of_bytes(json.dumps(values, sort_keys=True, default=np.generic.item).encode())
 
 
 def of_rows(rows: pl.DataFrame) -> str:

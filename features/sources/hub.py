@@ -1,15 +1,14 @@
 """Data sets on the Hugging Face hub, downloaded and cached by `datasets`. An id is OWNER/NAME[:CONFIGURATION]."""
 
 import errno
-import itertools
 import json
 import logging
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from workbench.errors import WorkbenchError, examples
 from workbench.features.sources import parquet
@@ -17,6 +16,7 @@ from workbench.features.sources.listing import Listing, Source
 
 log = logging.getLogger("workbench")
 
+T = TypeVar("T")
 ANSWER_SECONDS = 5
 BACKOFF_SECONDS = (1, 2, 4, 8)  # before each further try, where the hub names no time
 LONGEST_WAIT_SECONDS = 310  # the hub's rate limits start afresh every five minutes
@@ -74,27 +74,19 @@ def _commit(repository: str) -> tuple[str, bool]:
     from huggingface_hub import HfApi, get_hf_file_metadata, hf_hub_url
     from huggingface_hub.errors import GatedRepoError
 
-    for attempt in itertools.count():
-        try:
-            about = HfApi().dataset_info(repository, timeout=ANSWER_SECONDS)
-            for file in (about.siblings or [])[-1:]:  # a proxy may pass the question on, but no file
-                url = hf_hub_url(repository, file.rfilename, repo_type="dataset", revision=about.sha)
-                get_hf_file_metadata(url, timeout=ANSWER_SECONDS)
-            break
-        except Exception as error:  # the HTTP client's errors share no base with the hub's
-            response = _response(error)
-            asked = _asked_wait(response)
-            # No answer at all mostly means no network, which one more try settles.
-            retries = 1 if response is None else len(BACKOFF_SECONDS) if _is_busy(response) else 0
-            if attempt >= retries or (asked or 0) > LONGEST_WAIT_SECONDS:
-                passing = retries > 1 and (asked is not None or response.status_code == 429)
-                gated = isinstance(error, GatedRepoError)
-                raise HubUnavailable(repository, error, passing=passing, gated=gated) from error
-            wait = BACKOFF_SECONDS[attempt] if asked is None else asked
-            if response is not None:
-                log.info(f"The Hugging Face hub is busy (HTTP {response.status_code}). Trying again in {wait:g} s.")
-            time.sleep(wait)
-    return str(about.sha), bool(about.gated)
+    def ask() -> tuple[str, bool]:
+        about = HfApi().dataset_info(repository, timeout=ANSWER_SECONDS)
+        for file in (about.siblings or [])[-1:]:  # a proxy may pass the question on, but no file
+            url = hf_hub_url(repository, file.rfilename, repo_type="dataset", revision=about.sha)
+            get_hf_file_metadata(url, timeout=ANSWER_SECONDS)
+        return str(about.sha), bool(about.gated)
+
+    try:
+        return _patiently(ask, unanswered=1)  # no answer at all mostly means no network, which one more try settles
+    except Exception as error:  # the HTTP client's errors share no base with the hub's
+        response = _response(error)
+        passing = _is_busy(response) and (response.status_code == 429 or _asked_wait(response) is not None)
+        raise HubUnavailable(repository, error, passing=passing, gated=isinstance(error, GatedRepoError)) from error
 
 
 def _listing(hub_id: str, commit: str, gated: bool, label_column: str | None) -> Listing:
@@ -103,17 +95,37 @@ def _listing(hub_id: str, commit: str, gated: bool, label_column: str | None) ->
     # Each is a request to another host than the hub: one counts the download, and one fetches what the files hold too.
     datasets.config.HF_UPDATE_DOWNLOAD_COUNTS = datasets.config.USE_PARQUET_EXPORT = False
     repository, _, configuration = hub_id.partition(":")
-    try:
+
+    def download() -> Any:
         known = datasets.get_dataset_config_names(repository, revision=commit)
         if len(known) > 1 or configuration:
             _check_configuration(repository, commit, configuration, known)
-        loaded = datasets.load_dataset(repository, configuration or None, revision=commit)
+        return datasets.load_dataset(repository, configuration or None, revision=commit)
+
+    try:
+        loaded = _patiently(download)
     except WorkbenchError:
         raise
     except Exception as error:
         raise _explained(hub_id, error, gated) from error
     files = {str(name): [Path(file["filename"]) for file in part.cache_files] for name, part in loaded.items()}
     return parquet.listing(files, label_column)
+
+
+def _patiently(ask: Callable[[], T], unanswered: int = 0) -> T:
+    """Try again while the hub is busy, as it asks, and so many times after any error that is no answer of its."""
+    for attempt, backoff in enumerate(BACKOFF_SECONDS):
+        try:
+            return ask()
+        except Exception as error:
+            response = _response(error)
+            wait = backoff if (asked := _asked_wait(response)) is None else asked
+            if wait > LONGEST_WAIT_SECONDS or not (_is_busy(response) or (response is None and attempt < unanswered)):
+                raise
+            if response is not None:
+                log.info(f"The Hugging Face hub is busy (HTTP {response.status_code}). Trying again in {wait:g} s.")
+            time.sleep(wait)
+    return ask()
 
 
 def _check_configuration(repository: str, commit: str, asked: str, known: list[str]) -> None:
@@ -145,7 +157,7 @@ def _explained(hub_id: str, error: Exception, gated: bool) -> WorkbenchError:
 
 
 def _is_busy(response: Any) -> bool:
-    return response.status_code in (408, 429) or response.status_code >= 500
+    return response is not None and (response.status_code in (408, 429) or response.status_code >= 500)
 
 
 def _asked_wait(response: Any) -> float | None:

@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from workbench import defaults
+from workbench import defaults, hints
+from workbench.errors import WorkbenchError
 from workbench.features import encoders
 from workbench.features.encoders import Encoder
 from workbench.ingest import remembered
@@ -10,6 +11,8 @@ from workbench.store import Store
 
 
 def named(store: Store, name: str, *, exact: bool = False) -> Encoder:
+    if not isinstance(name, str):
+        raise WorkbenchError(f"{hints.option('encoder')} takes one name here, not {name!r}.")
     if name not in encoders.BUILT_IN and store.exists():
         with store.read() as reader:
             if name in reader.column("SELECT encoder FROM encoders WHERE architecture = ?", [encoders.OWN]):

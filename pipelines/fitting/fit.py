@@ -84,6 +84,7 @@ def fit(
 
 def usual_head(store: Store, dataset: str) -> str:
     with store.read() as reader:
+        datasets.get(reader, dataset)
         is_labelled = reader.column("FROM images WHERE dataset = ? AND label IS NOT NULL LIMIT 1", [dataset])
     return "linear" if is_labelled else "zeroshot"
 

@@ -1,7 +1,7 @@
 """The job that labels new images with a stored run. It writes nothing, so the workspace may be read-only."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,8 +17,8 @@ from workbench.pipelines.inference import classifier
 from workbench.pipelines.inference.classifier import Classifier
 from workbench.pipelines.inputs import loose_images
 from workbench.store import Store
-from workbench.tables import vector_tables
-from workbench.tables.frames import is_path
+from workbench.tables import PATH_COLUMNS, matching, vector_tables
+from workbench.tables.frames import is_path, to_polars
 
 log = logging.getLogger("workbench")
 FEWEST_PER_CLASS_TO_ESTIMATE = 10
@@ -27,7 +27,7 @@ FEWEST_PER_CLASS_TO_ESTIMATE = 10
 def predict(
     store: Store,
     run_name: str,
-    given: Sequence[Any],
+    inputs: Any,
     *,
     prior: Any,
     min_precision: float | None,
@@ -45,7 +45,7 @@ def predict(
     with store.read() as reader:
         evidence = None if min_precision is None else abstention.evidence(reader, run, min_precision)
         shares = abstention.dataset_shares(reader, run)
-    if not given:
+    if not (given := _listed(inputs)):
         raise WorkbenchError("There is nothing to label. Give at least one image or folder.")
 
     are_vectors = [not is_path(each) or Path(each).suffix.lower() in vector_tables.SUFFIXES for each in given]
@@ -87,6 +87,23 @@ def predict(
         .then(abstained.otherwise(pl.lit("abstained: no confidence is enough")))
         .otherwise("skipped: " + pl.col("reason")),
     )
+
+
+def _listed(inputs: Any) -> list[Any]:
+    """Paths, or one table of vectors in memory."""
+    if hasattr(inputs, "with_format") and hasattr(inputs, "to_polars"):  # a datasets.Dataset
+        inputs = inputs.to_polars()
+    if hasattr(inputs, "columns"):
+        frame = to_polars(inputs)
+        column = matching.heading(frame.columns, PATH_COLUMNS)
+        if column and frame[column].dtype == pl.String and not vector_tables.has_lists(frame):
+            return frame[column].drop_nulls().to_list()
+        return [frame]
+    if is_path(inputs) or vector_tables.is_array(inputs):
+        return [inputs]
+    if isinstance(inputs, Iterable) and all(map(is_path, paths := list(inputs))):
+        return paths
+    raise WorkbenchError("Give the paths of images, a frame with a column of them, or a matrix or a table of vectors.")
 
 
 def _score_vectors(model: Classifier, given: Sequence[Any]) -> tuple[pl.DataFrame, Floats]:

@@ -91,7 +91,7 @@ def add_given(store: Store, given: Any, name: str | None, limit: int | None, req
                 options.label_column or "", options.pattern or "", options.unlisted, request.edits, options.vectors
             )
     elif name is None:
-        raise WorkbenchError(f"A {type(given).__name__} has no name of its own. Pass {hints.option('name')}.")
+        raise WorkbenchError(f"This {type(given).__name__} has no name of its own. Pass {hints.option('name')}.")
     else:
         store.create()
         store.require_writable()
@@ -136,10 +136,10 @@ def _locate(store: Store, origin: str, name: str, request: AddRequest, found: So
         try:
             return sources.locate(origin, options)
         except hub.HubUnavailable as error:
-            if before is None or before.source != origin:
+            query = "SELECT min(file) FROM images JOIN datasets USING (dataset) WHERE source = ?"
+            if not (store.exists() and (file := store.sql(query, [origin]).item())):
                 raise
             log.warning(f"The Hugging Face hub can't serve {origin} ({error.cause}). Using the copy added earlier.")
-            file = store.sql("SELECT min(file) FROM images WHERE dataset = ?", [name]).item()
             return replace(hub.downloaded(origin, Path(file), options.label_column), options=options)
 
     before, stored = _stored(store, name)

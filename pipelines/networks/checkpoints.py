@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 import filelock
 from safetensors import SafetensorError, safe_open
 
+from workbench import digests
 from workbench.errors import WorkbenchError
 from workbench.store import Store, runs
 from workbench.store.datasets import Dataset
@@ -37,15 +38,16 @@ class Checkpoint:
         """The tensors and the JSON value that were saved, if that was with the same images."""
         if not self.path.exists():
             return None
-        try:
+        with suppress(SafetensorError):
             with safe_open(self.path, "pt") as file:
                 if file.metadata()["images"] != images_hash:
                     return None
-                names = file.keys()
-                return {name: file.get_tensor(name).clone() for name in names}, json.loads(file.metadata()["value"])
-        except SafetensorError:
-            log.warning(f"The checkpoint {self.path} is damaged. Training starts again from the first epoch.")
-            return None
+                names, about = file.keys(), file.metadata()
+                tensors = {name: file.get_tensor(name).clone() for name in names}
+            if about.get("checksum") in (None, _checksum(tensors)):
+                return tensors, json.loads(about["value"])
+        log.warning(f"The checkpoint {self.path} is damaged. Training starts again from the first epoch.")
+        return None
 
     def save(self, images_hash: str, tensors: "Mapping[str, Tensor]", value: object) -> None:
         self.wait()
@@ -65,9 +67,10 @@ class Checkpoint:
     def _write(self, tensors: "dict[str, Tensor]", metadata: dict[str, str]) -> None:
         from safetensors.torch import save
 
+        tensors = {name: tensor.contiguous() for name, tensor in tensors.items()}
         try:
             with self.draft.open("wb") as file:
-                file.write(save({name: tensor.contiguous() for name, tensor in tensors.items()}, metadata))
+                file.write(save(tensors, metadata | {"checksum": _checksum(tensors)}))
                 file.flush()
                 os.fsync(file.fileno())
             self.draft.replace(self.path)
@@ -115,6 +118,10 @@ def remove_stale(store: Store) -> None:
             if content not in contents or written < max(stored_at.get(plan, 0), time.time() - KEPT_DAYS * 86_400):
                 saved.remove()
                 lock.unlink()
+
+
+def _checksum(tensors: "Mapping[str, Tensor]") -> str:
+    return digests.of_values({name: digests.of_bytes(tensor.numpy().tobytes()) for name, tensor in tensors.items()})
 
 
 def _folder(store: Store) -> Path:

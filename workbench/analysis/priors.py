@@ -25,6 +25,8 @@ def read_target(given: Target | os.PathLike[str], classes: list[str]) -> Target:
     """A target as it is, or the one in a file of classes and their shares or counts."""
     if isinstance(given, Mapping) or hasattr(given, "items"):  # also pandas' value_counts()
         return {str(name): float(share) for name, share in given.items()}
+    if not isinstance(given, str | os.PathLike):
+        raise WorkbenchError(f"{hints.option('prior')} takes shares by class, as in {{{classes[0]!r}: 0.2, …}}.")
     if given in TARGETS or not Path(given).is_file():
         return os.fspath(given)
     return tables.read_numbers_by_class(Path(given), classes)

@@ -1,7 +1,7 @@
 """Looking into a data set's images."""
 
 import os
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import polars as pl
 
@@ -10,9 +10,6 @@ from workbench.api.results import Audit, Images, PathLike, Run
 from workbench.errors import WorkbenchError
 from workbench.store import datasets
 from workbench.tables import frames
-
-if TYPE_CHECKING:
-    pass
 
 
 class AuditMethods(Base):

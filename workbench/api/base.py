@@ -1,8 +1,8 @@
 """What every group of methods builds on: the store, its runs and SQL."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, overload
+from typing import Any, overload
 
 import polars as pl
 
@@ -12,9 +12,6 @@ from workbench.errors import WorkbenchError
 from workbench.store import Store, locate
 from workbench.store.database import Parameters
 from workbench.tables import frames
-
-if TYPE_CHECKING:
-    pass
 
 Names = str | Sequence[str]  # one or several
 
@@ -33,6 +30,8 @@ class Base:
 
     def sql(self, query: str, parameters: Parameters = (), **tables: Any) -> pl.DataFrame:
         """The result of a query on the record, which is opened read-only. It sees frames under their keywords."""
+        if not isinstance(parameters, Mapping):
+            parameters = [each.name if isinstance(each, Run) else each for each in parameters]
         return self.store.sql(query, parameters, {name: frames.to_polars(frame) for name, frame in tables.items()})
 
     @contextmanager

@@ -1,7 +1,6 @@
 """Reading results."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import polars as pl
 
@@ -10,9 +9,6 @@ from workbench.analysis import diagnosis
 from workbench.api.base import Base
 from workbench.api.results import Comparison, PathLike, Run
 from workbench.errors import WorkbenchError
-
-if TYPE_CHECKING:
-    pass
 
 
 class ReportMethods(Base):

@@ -14,7 +14,7 @@ from workbench.arrays import Floats
 from workbench.audit.report import AuditReport
 from workbench.errors import WorkbenchError, unknown
 from workbench.store import Reader, Store, runs
-from workbench.tables import matching, vector_tables
+from workbench.tables import matching
 from workbench.wording import count, percent
 
 if TYPE_CHECKING:
@@ -120,10 +120,7 @@ class Run:
         """
         from workbench.pipelines.inference.predict import predict
 
-        is_one = isinstance(paths, str | os.PathLike) or hasattr(paths, "columns") or vector_tables.is_array(paths)
-        return predict(
-            self.store, self.name, [paths] if is_one else list(paths), prior=prior, min_precision=min_precision
-        )
+        return predict(self.store, self.name, paths, prior=prior, min_precision=min_precision)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Run) and (self.store.root, self._id) == (other.store.root, other._id)

@@ -1,15 +1,11 @@
 """Looking after the workspace."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from workbench.api.base import Base
 from workbench.api.results import Run
 from workbench.store import recovery
 from workbench.store.removal import Removal
-
-if TYPE_CHECKING:
-    pass
 
 
 class UpkeepMethods(Base):

@@ -1,5 +1,6 @@
 """Results as HTML, for a notebook or a page to send: no scripts, and nothing that loads from elsewhere."""
 
+import tempfile
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -63,7 +64,9 @@ def write(path: Path, title: str, body: str) -> None:
         if start and MARK.encode() not in start:
             raise WorkbenchError(f"{path} exists and is not a report. Nothing was written: name another file.")
     page = _templates().get_template("page.html").render(mark=Markup(MARK), title=title, body=Markup(body))
-    path.write_text(page, encoding="utf-8")
+    with tempfile.TemporaryDirectory(dir=path.parent) as folder:  # so that a full disk leaves no half a page
+        (draft := Path(folder, path.name)).write_text(page, encoding="utf-8")
+        draft.replace(path)
 
 
 def _render(template: str, store: Store, dataset: str, **values: Any) -> str:

@@ -18,7 +18,7 @@ _ROUNDING = 1e-9  # 100 × 0.29 is 28.999… in floating point
 
 def kept_counts(spec: str, classes: Sequence[str], available: Integers) -> Integers:
     """How many images each class keeps: at least 1 where it has any, and never more than it has."""
-    kind, _, argument = spec.partition(":")
+    kind, _, argument = str(spec).partition(":")
     size = len(classes)
     rank = np.arange(size)
     if spec == NONE:

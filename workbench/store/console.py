@@ -62,8 +62,7 @@ def _run(store: Store, query: str, memory: str, rows: int | None) -> pl.DataFram
     with store.read() as reader:
         reader.connection.execute(memory)
         reader.connection.execute(
-            "SET enable_external_access = false; SET autoload_known_extensions = false; "
-            "SET python_enable_replacements = false; SET lock_configuration = true"
+            "SET enable_external_access = false; SET autoload_known_extensions = false; SET lock_configuration = true"
         )
         try:
             # query() takes a single SELECT. A read-only database alone would still allow COPY TO.

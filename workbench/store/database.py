@@ -31,7 +31,7 @@ def connect(scratch: Path, *, writing: bool) -> DuckDBPyConnection:
     spill = scratch / f"spill-{uuid.uuid4().hex}"  # its own, since DuckDB's file names would clash between processes
     settings: dict[str, Any] = {"autoinstall_known_extensions": False, "temp_directory": str(spill)}
     connection = duckdb.connect(config=settings | ({"memory_limit": STREAMING_MEMORY} if writing else {}))
-    connection.execute("SET enable_progress_bar = false")
+    connection.execute("SET enable_progress_bar = false; SET python_enable_replacements = false")
     return connection
 
 
@@ -122,7 +122,9 @@ def _frame(connection: DuckDBPyConnection, query: str, parameters: Parameters) -
     kinds = [str(kind) for kind in relation.types]
     as_text = {i for i, kind in enumerate(kinds) if _NOT_IN_POLARS.search(kind)}
     rows = _fetch(relation, as_text)
-    if beyond := {i for i, kind in enumerate(kinds) if re.search("DATE|TIME", kind) and not _in_calendar(rows[:, i])}:
+    if beyond := {
+        i for i, kind in enumerate(kinds) if re.search("DATE|TIMESTAMP", kind) and not _in_calendar(rows[:, i])
+    }:
         rows = _fetch(relation, as_text | beyond)
     for i in (i for i, kind in enumerate(kinds) if kind == "HUGEINT"):
         with suppress(pl.exceptions.InvalidOperationError):  # too large for 64 bits
@@ -141,13 +143,13 @@ def _fetch(relation: duckdb.DuckDBPyRelation, as_text: set[int]) -> pl.DataFrame
 
 
 def _in_calendar(column: pl.Series) -> bool:
-    """Whether Python can hold a column's dates and times. DuckDB also has infinity, years BC and 24:00."""
+    """Whether Python can hold a column's dates. DuckDB also has infinity, and years before 1 and after 9999."""
     if column.dtype == pl.Struct:
         return all(map(_in_calendar, column.struct.unnest()))
-    if column.dtype.is_nested():
+    if column.dtype in (pl.List, pl.Array):
         return _in_calendar(column.explode())
-    if column.dtype == pl.Time or not column.dtype.is_temporal():
-        return column.dtype != pl.Time or not column.has_nulls()  # 24:00 arrives as NULL
+    if column.dtype not in (pl.Date, pl.Datetime):
+        return True
     ticks = column.to_physical()
     try:
         pl.Series([ticks.min(), ticks.max()], dtype=ticks.dtype).to_arrow().view(column.to_arrow().type).to_pylist()

@@ -31,6 +31,8 @@ class Dataset:
 
 
 def find(reader: Reader, name: str) -> Dataset | None:
+    if not isinstance(name, str):
+        raise WorkbenchError(f"A data set is given by its name, as text, and not as {type(name).__name__}.")
     row = reader.row("SELECT dataset AS name, * EXCLUDE (dataset) FROM datasets WHERE dataset = ?", [name])
     return Dataset(**row) if row else None
 

@@ -27,6 +27,10 @@ def locate(path: str | os.PathLike[str] | None = None) -> Path:
 
 class Folder:
     def __init__(self, root: Path) -> None:
+        if str(root) != str(root).encode(errors="replace").decode():
+            raise WorkbenchError(
+                f"DuckDB needs a path in UTF-8, and {str(root)!a} is none here. Set PYTHONUTF8=1, or rename it."
+            )
         self.root = root
         self.folder = root / ".store"
         self.record = self.folder / "store.duckdb"
@@ -56,12 +60,12 @@ class Folder:
         try:
             try:
                 lock = self._acquire(writing)
-            except sqlite3.DatabaseError as error:
-                if error.sqlite_errorcode not in (sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_CORRUPT):
+            except (sqlite3.DatabaseError, ValueError) as error:
+                if isinstance(error, sqlite3.OperationalError) and "format" not in str(error):  # not about its bytes
                     raise
                 os.truncate(self.lock, 0)  # it holds nothing, and in place the locks of others stay on it
                 lock = self._acquire(writing)
-        except (OSError, sqlite3.Error) as error:
+        except (OSError, sqlite3.Error, ValueError) as error:
             raise WorkbenchError(f"Can't use the workspace at {self.root}: {error}.") from error
         with closing(lock):
             yield

@@ -7,10 +7,12 @@ or its rows. All steps that a file lacks are one transaction, so a kill leaves i
 import json
 import threading
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import polars as pl
+import safetensors
 from duckdb import DuckDBPyConnection
 
 from workbench import digests
@@ -18,6 +20,8 @@ from workbench.errors import WorkbenchError
 from workbench.store import database, schema
 from workbench.store.folder import Folder
 from workbench.store.transactions import Reader, Transaction
+
+ZEROED = bytes(64)  # how a file ends whose last block never reached the disk
 
 
 @dataclass(frozen=True)
@@ -34,13 +38,21 @@ class Migration:
     fill: Callable[[Transaction, Folder], None]  # changes rows, once all tables have today's shape
 
 
+def _checksum(weights: Path) -> str | None:
+    """None for a file that may be damaged already, so that the right one can still be put back."""
+    with suppress(OSError, safetensors.SafetensorError):
+        safetensors.deserialize(data := weights.read_bytes())
+        return None if data.endswith(ZEROED) else digests.of_bytes(data)
+    return None
+
+
 def _fill_format_2(transaction: Transaction, folder: Folder) -> None:
     """Images are due a check, weights get a checksum, and the prior slider's setting gets a key of its own."""
     seen = "SELECT image_hash FROM images UNION SELECT image_hash FROM embeddings UNION SELECT image_hash FROM sketches"
     transaction.insert("unchecked_images", transaction.sql(seen).with_columns(chunk=1))
     runs = transaction.sql("FROM runs ORDER BY run_id")
     paths = [file and folder.weights / Path(file).name for file in runs["weights_file"]]
-    hashes = [digests.of_file(path) if path and path.is_file() else None for path in paths]
+    hashes = [_checksum(path) if path else None for path in paths]
     configs = runs["config"].to_list()
     for row, config in enumerate(map(json.loads, configs)):
         if (correction := config.get("correction", {})).get("toward") == "balance":

@@ -60,17 +60,22 @@ class Store(Folder):
 
     @contextmanager
     def read(self) -> Iterator[Reader]:
+        can_upgrade = True
         while True:
             with self._connected(writing=False) as connection:
                 current = migrations.is_current(connection)
-                if current or not self.writable:
+                if current or not (can_upgrade and self.writable):
                     if not current:
                         migrations.attach_overlay(connection, self, self._overlay_file())
                     yield Reader(connection)
                     return
-            with self._connected(writing=True) as connection:
-                migrations.upgrade(connection, self)
-            self.sync()
+            try:
+                with self._connected(writing=True) as connection:
+                    migrations.upgrade(connection, self)
+            except WorkbenchError:  # as on a full disk. What stops reading too is raised again then
+                can_upgrade = False
+            else:
+                self.sync()
 
     @contextmanager
     def write(self) -> Iterator[Transaction]:
@@ -104,7 +109,7 @@ class Store(Folder):
             obstacle = replica.update(reader, self, verify=verify)
         if obstacle and obstacle != self._obstacle:
             log.warning(
-                f"The results are stored, but {self.replica} can't be updated: {obstacle}. "
+                f"{self.replica} can't be updated: {obstacle}. The record is not affected. "
                 f"The next job that writes, or {hints.call('sync')}, tries again."
             )
         self._obstacle, self._synced = obstacle, obstacle is None

@@ -19,7 +19,7 @@ OWN_WORK = {  # the tables that hold what a person made, and what a row is calle
 }
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Removal:
     """What would go."""
 
@@ -31,7 +31,7 @@ class Removal:
     own_work: list[str]  # counts of what a person made, such as "3 corrections"
     own_tables: list[str]  # where that is
 
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
         listed = f": {examples(self.runs, 10)}" if self.runs else ""
         sentences = [f"This removes {count(len(self.runs), 'run')}{listed}."]
         if self.kind == "dataset":

@@ -3,6 +3,7 @@
 import logging
 import re
 from contextlib import closing, suppress
+from functools import cache
 
 import duckdb
 import numpy as np
@@ -17,6 +18,7 @@ from workbench.store.transactions import Reader
 log = logging.getLogger("workbench")
 
 VECTOR_SCANS = 4
+_warn_once = cache(log.warning)
 _OBJECTS = """
     SELECT lower(name), bool_and(coalesce(starts_with(comment, $mark), false)), bool_and(like_twin)
     FROM (
@@ -126,18 +128,21 @@ def _ahead(folder: Folder) -> str:
 
 
 def _has_seen_more(reader: Reader) -> bool:
-    """The record never forgets a part or a commit."""
+    """The record never forgets a part or a commit. Format 1 lists no commits, but its revisions only rise."""
 
     def more(columns: str, table: str) -> bool:
-        with suppress(duckdb.CatalogException):  # format 1 lists no commits
-            return bool(
-                reader.column(f"SELECT {columns} FROM replica.{table} EXCEPT SELECT {columns} FROM record.{table}")
-            )
-        return False
+        return bool(reader.column(f"SELECT {columns} FROM replica.{table} EXCEPT SELECT {columns} FROM record.{table}"))
 
-    return not more("workspace_id", "workbench_format") and (
-        more("version", "workbench_commits") or more("table_name, part", "workbench_parts")
-    )
+    if more("workspace_id", "workbench_format"):
+        return False
+    if more("table_name, part", "workbench_parts"):
+        return True
+    with suppress(duckdb.CatalogException):
+        return more("version", "workbench_commits")
+    with suppress(duckdb.CatalogException, duckdb.BinderException):  # the user may have dropped or changed it
+        later = "FROM replica.datasets AS a JOIN record.datasets AS b USING (dataset) WHERE a.revision > b.revision"
+        return bool(reader.column(later))
+    return False
 
 
 def _update(reader: Reader, folder: Folder, workspace_id: str, *, verify: bool) -> None:
@@ -155,10 +160,13 @@ def _update(reader: Reader, folder: Folder, workspace_id: str, *, verify: bool) 
         if _has_seen_more(reader):
             raise _Ahead
         connection.begin()
-        if (found := migrations.format_of(connection, folder)) < schema.FORMAT:
-            ours = objects(reader, found)
-            migrations.alter(connection, found, set(filter(ours.get, ours)))
-        tables = _install_missing(reader, ours)
+        migrations.format_of(connection, folder)
+        # Each table goes by its own columns, since one that the user had changed may have missed its migration.
+        for found in range(1, schema.FORMAT) if not all(ours.values()) else ():
+            old = {name for name, is_ours in objects(reader, found).items() if is_ours and not ours[name]}
+            migrations.alter(connection, found, old)
+            ours |= dict.fromkeys(old, True)
+        tables = _install_missing(reader, folder, ours)
         _copy_changes(reader, tables)
         for table in sorted(tables) if verify else ():
             if database.checksum(connection, f"replica.{table}") != database.checksum(connection, f"record.{table}"):
@@ -173,7 +181,7 @@ def _update(reader: Reader, folder: Folder, workspace_id: str, *, verify: bool) 
         raise
 
 
-def _install_missing(reader: Reader, ours: dict[str, bool]) -> set[str]:
+def _install_missing(reader: Reader, folder: Folder, ours: dict[str, bool]) -> set[str]:
     """Create what the replica lacks, around the user's own objects. Returns the tables that are ours to fill."""
     taken = [d.name for d in schema.definitions() if ours.get(d.name) is False]
     blocked = set(taken)
@@ -181,7 +189,7 @@ def _install_missing(reader: Reader, ours: dict[str, bool]) -> set[str]:
         if d.kind != "TABLE" and any(d.uses(name) for name in blocked):
             blocked.add(d.name)
     if taken:
-        log.warning(f"The replica has your own {', '.join(taken)}, so ours of that name are not updated there.")
+        _warn_once(f"{folder.replica} has your own {', '.join(taken)}, so ours of that name are not updated there.")
     wanted = [d for d in schema.definitions() if d.name not in blocked]
     missing = [d for d in wanted if d.name not in ours]
     outdated = not migrations.is_current(reader.connection)

@@ -18,7 +18,7 @@ import safetensors.numpy
 from workbench import digests, hints
 from workbench.arrays import Floats, Integers
 from workbench.errors import WorkbenchError, unknown
-from workbench.store import datasets, schema
+from workbench.store import datasets, migrations, schema
 from workbench.store.record import Store
 from workbench.store.transactions import Reader, Transaction
 
@@ -189,13 +189,20 @@ def load_weights(store: Store, run: StoredRun) -> dict[str, Any]:
         raise WorkbenchError(f"Run {run.name!r} has predictions but no weights. Use a run from `fit` or `train`.")
     path = store.weights / run.weights_file
     data = path.read_bytes() if path.exists() else None
-    with suppress(safetensors.SafetensorError):  # cut short before it was migrated, and so got its checksum
-        if data is not None and run.weights_hash in (None, digests.of_bytes(data)):
+    if data is not None and _is_whole(run, data):
+        with suppress(safetensors.SafetensorError):
             return safetensors.numpy.load(data)
     raise WorkbenchError(
         f"The weights of {run.name!r} are {'gone' if data is None else 'damaged'}: {path}. Put that file back from a "
         f"backup, or remove the run with {hints.call('rm', 'run', run.name)} and repeat it."
     )
+
+
+def _is_whole(run: StoredRun, data: bytes) -> bool:
+    """Without a checksum, only the weights of a last class that had no training images may end in zeros."""
+    if run.weights_hash:
+        return run.weights_hash == digests.of_bytes(data)
+    return not data.endswith(migrations.ZEROED) or (run.prior is not None and run.prior[-1] == 0)
 
 
 def _claim_name(transaction: Transaction, plan: Plan, naming: Naming) -> str:
@@ -219,7 +226,7 @@ def _rows(result: Result) -> dict[str, pl.DataFrame]:
     plan = result.plan
     columns = ("dataset", "revision", "kind", "model", "encoder", "imbalance", "remedy", "seed")
     run = {column: getattr(plan, column) for column in columns} | {
-        "config": json.dumps({**plan.settings, **result.findings}, ensure_ascii=False),
+        "config": json.dumps({**plan.settings, **result.findings}, ensure_ascii=False, default=np.generic.item),
         "seconds": float(result.seconds),
         "created_at": datetime.now(UTC).replace(tzinfo=None),
         "settings_hash": plan.hash,

@@ -18,18 +18,20 @@ def to_polars(frame: Any) -> pl.DataFrame:
     if isinstance(frame, pl.LazyFrame):
         frame = frame.collect()
     elif hasattr(frame, "reset_index") and hasattr(frame, "columns"):
-        frame = frame.reset_index(drop=not any(frame.index.names)).rename(columns=str)
+        is_new = any(frame.index.names) and not set(frame.index.names) & set(frame.columns)
+        frame = frame.reset_index(drop=not is_new).rename(columns=str)
         if frame.columns.has_duplicates:
             raise WorkbenchError("The frame has several columns of one name. Keep one of each.")
         frame = pl.DataFrame([_from_pandas(column) for _, column in frame.items()])
     elif not hasattr(frame, "__arrow_c_stream__"):
-        raise WorkbenchError(f"A {type(frame).__name__} is no table. Give a path, or a Polars or pandas frame.")
+        raise WorkbenchError(f"This {type(frame).__name__} is no table. Give a path, or a Polars or pandas frame.")
     return pl.DataFrame([_plain(c.name, c.to_list()) if c.dtype == pl.Object else c for c in pl.DataFrame(frame)])
 
 
 def _from_pandas(column: Any) -> pl.Series:
-    if column.dtype != object:
+    if not column.dtype.name.startswith(("object", "category", "period", "interval")):
         return pl.Series(column.name, pl.from_pandas(column))
+    column = column.astype(object)
     return _plain(column.name, column.where(column.notna(), None).tolist())
 
 

@@ -49,6 +49,10 @@ def is_array(given: object) -> bool:
     return hasattr(given, "__array__") and not hasattr(given, "columns") and np.ndim(np.asarray(given)) == 2
 
 
+def has_lists(frame: pl.DataFrame) -> bool:
+    return any(map(_holds_lists, frame))
+
+
 def from_arrays(given: Any, path: Path = Path("the arrays")) -> pl.DataFrame:
     """A matrix, or arrays by name. Class numbers get the names in the array `classes`."""
     named = given.items() if isinstance(given, Mapping) else [("vector", given)]

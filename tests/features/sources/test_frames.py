@@ -33,6 +33,9 @@ SOURCES = {
     "bytes": lambda files: pl.DataFrame({"image": [file.read_bytes() for file in files], "label": labels(files)}),
     "pandas": lambda files: pd.DataFrame({"file": files, "class": pd.Categorical(labels(files))}),
     "pandas index": lambda files: pd.DataFrame({"path": files, "label": labels(files)}).set_index("path"),
+    "pandas with bins": lambda files: pd.DataFrame(
+        {"path": files, "label": labels(files), "age": pd.cut(range(10), 2), "month": pd.Period("2024-05")}
+    ).set_index("path", drop=False),
     "pictures in pandas": lambda files: pd.DataFrame({"image": map(Image.open, files), "label": labels(files)}),
     "dataset of files": as_dataset,
     "shuffled dataset": lambda files: as_dataset(files).shuffle(0),

@@ -175,8 +175,10 @@ def test_a_hub_data_set_with_its_own_column_and_split_names(ws, server, in_a_pro
 
 
 def test_a_stored_data_set_works_by_name_while_the_hub_is_down(ws, server, in_a_process, tmp_path):
+    server.refusal, server.refused, server.refusals = 503, "/revision/", 1
     assert in_a_process("add", "someone/birds").returncode == 0
-    server.refusal = 503
+    server.refused, server.refusals = "", math.inf
+    assert ws.add("birds", limit=4).name == "birds-4"
     assert ws.add("birds").revision == 1
     fixes = pl.DataFrame({"image_id": ["train/0"], "label": ["owl"]})
     assert "4 train, 2 test images. Corrections: 1 relabelled" in ws.add("birds", corrections=fixes).summary

@@ -2,6 +2,7 @@ import inspect
 import re
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -32,7 +33,7 @@ def test_every_job_is_a_method_with_its_commands_options():
 
 
 def test_python_and_the_command_line_make_one_run(toy, cli):
-    run = toy.fit(**TOY, C=10, seed=np.int64(3))
+    run = toy.fit(**TOY, C=np.int64(10), seed=np.int64(3))
     [row] = cli("fit", "toy", "--encoder", "resnet18", "--C", 10, "--seed", 3, "--format", "json").rows
     assert row == pytest.approx(run.scores)
     assert len(toy.report()) == 1
@@ -112,6 +113,9 @@ def test_sql_sees_frames(toy):
             "ws.embed('toy', encoder='resnet18', mirror",
         ),
         (lambda ws: ws.add(pl.DataFrame({"path": ["a.png"]})), "Pass `name`"),
+        (lambda ws: ws.fit(**TOY, mirror=True), "Unknown mirror True"),
+        (lambda ws: ws.fit("toy", encoder=["resnet18"]), "`encoder` takes one name"),
+        (lambda ws: ws.fit(Path("toy")), "by its name"),
         (lambda ws: ws.rm("dataset", "toy"), "`yes=True`"),
         (lambda ws: ws.search("toy", "cat", count=0), "`count` must be at least 1"),
     ],

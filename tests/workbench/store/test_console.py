@@ -43,12 +43,13 @@ def test_ctrl_c_ends_a_query(ws):
 @pytest.mark.parametrize("form", ["table", "csv", "json"])
 def test_dates_beyond_the_calendar_come_as_text(ws, cli, form):
     query = """SELECT 'infinity'::DATE AS a, ['-infinity'::TIMESTAMP] AS b, {'c': DATE '20000-01-01'} AS c,
-                   TIME '24:00:00' AS d, DATE '2020-02-03' AS e, 'infinity'::TIMESTAMPTZ AS f"""
+                   MAP {DATE '2021-03-04': 1} AS d, DATE '2020-02-03' AS e, 'infinity'::TIMESTAMPTZ AS f"""
     printed = cli("sql", query, "--format", form).out
-    assert all(value in printed for value in ("infinity", "-infinity", "20000-01-01", "24:00:00", "2020-02-03"))
+    assert all(value in printed for value in ("infinity", "-infinity", "20000-01-01", "2021-03-04", "2020-02-03"))
     assert ws.sql(query).select("a", "e").row(0) == ("infinity", datetime.date(2020, 2, 3))
 
 
-def test_garbage_in_the_lock_file_stops_nothing(ws):
-    ws.store.lock.write_bytes(b"garbage " * 500)
+@pytest.mark.parametrize("start", [b"", b"SQLite format 3\0", b"SQLite format 3\0\x10\0\2\2\0@  "])
+def test_garbage_in_the_lock_file_stops_nothing(ws, start):
+    ws.store.lock.write_bytes(start + b"garbage " * 500)
     assert ws.sql("SELECT count(*) FROM runs").item() == 0

@@ -134,6 +134,9 @@ def test_a_table_that_the_user_changed_is_not_migrated(unopened):
     theirs = rows_of(unopened.store.replica)["runs"]
     workbench.open()
     assert rows_of(unopened.store.replica)["runs"].equals(theirs)
+    execute(unopened.store.replica, "ALTER TABLE runs DROP COLUMN note")
+    unopened.sync()
+    assert contents(unopened.store.replica) == contents(unopened.store.record)
 
 
 def test_a_held_replica_is_migrated_once_it_is_free(unopened):
@@ -189,3 +192,30 @@ def test_its_images_are_checked_once_and_keep_their_runs(old):
     old.features("digits-100", "resnet18", "test")
     assert old.sql("FROM unchecked_images").is_empty()
     assert not old.sql("FROM leaderboard")["stale"].any()
+
+
+def test_weights_that_were_damaged_before_the_migration_are_refused_until_they_are_put_back(unopened, tmp_path):
+    [(name,)] = execute(unopened.store.record, "SELECT weights_file FROM runs WHERE run = 'head'")
+    whole = (file := unopened.store.weights / name).read_bytes()
+    file.write_bytes(whole[:-4096] + bytes(4096))
+    with pytest.raises(workbench.WorkbenchError, match="damaged"):
+        unopened.export("head", tmp_path / "out")
+    file.write_bytes(whole)
+    assert unopened.export("head", tmp_path / "out")
+
+
+def test_an_old_replica_with_a_later_revision_is_not_overwritten(unopened):
+    execute(unopened.store.replica, "UPDATE datasets SET revision = revision + 1")
+    before = rows_of(unopened.store.replica)
+    assert not workbench.open().sync()
+    assert rows_of(unopened.store.replica)["datasets"].equals(before["datasets"])
+
+
+def test_restore_names_the_runs_that_only_the_older_record_has(old, caplog):
+    backup = old.store.record.read_bytes()
+    old.correct("head", prior="estimate", name="newer")
+    old.store.record.write_bytes(backup)
+    with holding(old.store.replica):
+        old.correct("head", prior="estimate", strength=0.5, name="meanwhile")
+    old.restore()
+    assert "set aside" in caplog.messages[-1] and ": 'meanwhile'." in caplog.messages[-1]
