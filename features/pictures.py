@@ -28,6 +28,7 @@ LONGEST_RATIO = 16
 WHITES, GREY_SPAN, COLOUR_SPAN = (1, 255, 65_535), 1 / 2, 1 / 4
 # A level is stray, as a hot pixel is, if it lies this many times the span of the central levels beyond them.
 STRAY, CENTRAL = 3, (0.001, 0.999)
+NO_DATA = (-9999, -32768, float(np.finfo(np.float32).min))  # by convention, also where no tag says so
 BITS_PER_SAMPLE, PHOTOMETRIC, SAMPLE_FORMAT, GDAL_NO_DATA = 258, 262, 339, 42113  # TIFF tags
 
 
@@ -102,7 +103,7 @@ def _grey_to_8_bits(image: ImageFile.ImageFile) -> Image.Image:
     if image.mode == "I" and tags.get(SAMPLE_FORMAT, (1,))[0] == 1:  # Pillow reads unsigned integers as signed
         levels = levels.view(np.uint32)
     clear = levels == image.info.get("transparency", np.nan)
-    missing = np.isnan(levels)
+    missing = np.isnan(levels) | np.isin(levels, NO_DATA)
     with suppress(KeyError, ValueError), np.errstate(over="ignore"):
         missing |= levels == float(tags[GDAL_NO_DATA])
     grey = _scaled(levels, levels[np.isfinite(levels) & ~missing & ~clear])

@@ -47,7 +47,7 @@ def test_the_examples_give_the_right_answers(page, photos_ws, data, cli, tmp_pat
             exec(code, result := {})
         elif language == "sql":
             with duckdb.connect(photos_ws.store.replica, read_only=True) as replica:
-                result = replica.execute(code).pl()
+                result = replica.sql(code).pl()
         else:
             result = printed(code, cli)
         for check in checks:

@@ -94,7 +94,7 @@ def load(text: str) -> Study:
     with located(path.name):
         try:
             document = tomllib.loads(formats.read_text(path))
-        except tomllib.TOMLDecodeError as error:
+        except (tomllib.TOMLDecodeError, RecursionError) as error:
             raise WorkbenchError(f"This is not valid TOML: {error}.") from error
         if isinstance(document.get("row"), dict):
             raise WorkbenchError("Start each row with [[row]], in double brackets.")

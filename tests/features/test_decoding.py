@@ -206,8 +206,9 @@ def test_a_hazy_16_bit_photograph_keeps_its_tones():
 def test_odd_levels_do_not_decide_the_scale():
     levels, expected = (300 + 3000 * RAMP).astype(np.float32), 255 * RAMP
     levels[9, :4], expected[9, :4] = (np.nan, np.inf, -np.inf, 65_535), (0, 255, 0, 255)
-    levels[20:30], expected[20:30] = -9999, 0
-    data = saved(Image.fromarray(levels), "TIFF", tiffinfo={pictures.GDAL_NO_DATA: "-9999"})
+    levels[20:30], expected[20:30] = -999, 0
+    levels[30:34], levels[34:38], expected[30:38] = -9999, np.finfo(np.float32).min, 0
+    data = saved(Image.fromarray(levels), "TIFF", tiffinfo={pictures.GDAL_NO_DATA: "-999"})
     np.testing.assert_allclose(levels_of(data)[..., 0], expected, atol=1)
     np.testing.assert_allclose(
         levels_of(deep_tiff(4095 * RAMP, "<u2", photometric=0))[..., 0], 255 - 255 * RAMP, atol=1

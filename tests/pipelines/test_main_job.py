@@ -120,7 +120,7 @@ def test_the_python_example_of_a_users_own_head(cifar_ws):
     assert cifar_ws.sql("SELECT accuracy FROM leaderboard WHERE run = 'mine'").item() == head.score(
         test.vectors, test.labels
     )
-    with pytest.raises(WorkbenchError, match=f"workbench embed {CIFAR} --encoder {defaults.ENCODER} --mirror"):
+    with pytest.raises(WorkbenchError, match=rf"ws.embed\('{CIFAR}', encoder='{defaults.ENCODER}', mirror=True\)"):
         cifar_ws.features(CIFAR, "clip-b32", "test", mirrored=True)
 
 

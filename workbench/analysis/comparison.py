@@ -42,6 +42,8 @@ def verdict(a: str, b: str, comparison: Mapping[str, Any]) -> Finding:
     counts = f"It fixes {comparison['fixed']:,} and breaks {comparison['broken']:,} of {comparison['n']:,} images"
     if direction(comparison) and direction(comparison) * comparison["difference"] <= 0:
         counts += ", but in balanced accuracy an image of a rare class counts for more"
+    elif not direction(comparison) and comparison["p_value"] < 0.05:
+        counts += ". Plain accuracy clearly differs, but balanced accuracy hangs on the classes with few test images"
     return Finding(
         f"{findings[direction(comparison)]}: balanced accuracy differs by {evidence(comparison)}",
         f"{counts}. The interval covers the draw of test images and leaves out training randomness: "

@@ -103,8 +103,9 @@ def _evidence(reader: Reader, run: StoredRun, split: str) -> tuple[pl.DataFrame,
     errors = 1 - pl.col("recall")
     stands_out = (1 - pl.col("recall_high") > 2 * errors.median()) & (errors > 0.05)
     rows = rows.with_columns(weak=(pl.col("recall") < WEAK_BELOW) | stands_out)
-    reader.connection.register("class_evidence", rows.select("fixed", "broken", n="support"))
-    overall = reader.row("FROM paired_difference_of('class_evidence')") or {}
+    n, net, changed = pl.col("support"), pl.col("fixed") - pl.col("broken"), pl.col("fixed") + pl.col("broken")
+    variance = (changed + 2 / pl.len() - net**2 / n) / n**2  # two imagined changes keep few images from looking certain
+    overall = rows.select(gain=(net / n).mean(), error=variance.sum().sqrt() / pl.len()).row(0, named=True)
     return rows, overall | {"corrected": after != "before"}
 
 
@@ -155,12 +156,11 @@ def _causes(
     name, support, recall, corrected = row["class"], row["support"], row["recall"], row["corrected_recall"]
     causes = []
     restored = row["fixed"] - row["broken"] > Z * np.sqrt(row["fixed"] + row["broken"])
-    if restored and overall["low"] > 0:
+    if restored and overall["gain"] > Z * overall["error"]:
         causes.append((
             "prior",
             f"The model expects {name} to be rare. Correcting the prior lifts its recall from {recall:.0%} to "
-            f"{corrected:.0%}, and balanced accuracy by {100 * overall['difference']:.1f} points (95 % interval "
-            f"{100 * overall['low']:.1f} to {100 * overall['high']:.1f}).",
+            f"{corrected:.0%}, and balanced accuracy by {100 * overall['gain']:.1f} points.",
         ))  # fmt: skip
     if curve and curve.rising:
         causes.append((

@@ -1,6 +1,7 @@
 """Taking in images and predictions, and embedding the images."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any, Literal
 
 import polars as pl
@@ -60,7 +61,10 @@ class DatasetMethods(Base):
         )
         request = add.AddRequest(label_column, pattern, unlisted, edits, vectors)
         with self.store.job():
-            return add.describe(self.store, add.add_given(self.store, source, name, limit, request).name)
+            dataset = add.add_given(self.store, source, name, limit, request).name
+            due = "FROM images SEMI JOIN unchecked_images USING (image_hash) WHERE dataset = ? LIMIT 1"
+            with self._job_on(dataset) if len(self.sql(due, [dataset])) else nullcontext():  # which loads torch
+                return add.describe(self.store, dataset)
 
     def analyse(
         self,

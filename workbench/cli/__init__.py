@@ -37,6 +37,9 @@ def main(arguments: list[str] | None = None) -> None:
     except (WorkbenchError, OSError) as error:
         log.error(f"Error: {error}")
         sys.exit(1)
+    except MemoryError:
+        log.error("Error: There is not enough memory for this. Ask for fewer images or rows.")
+        sys.exit(1)
     except SystemExit as end:
         if end.code == 130:  # Typer's answer to Ctrl-C
             log.error("Stopped. What was finished is stored, and the same command resumes.")

@@ -84,8 +84,10 @@ def _column(column: pl.Series) -> list[str]:
     if column.dtype.is_float():
         cells = [None if value is None else _number(value) for value in column]
     else:
-        cells = spreadsheets.as_text(column).to_list()
-        if column.dtype.is_nested() and column.dtype != pl.List(pl.String):
+        cut = column.dtype.is_nested() and column.dtype != pl.List(pl.String)
+        shown = column.list.head(WIDEST_LIST) if cut and column.dtype == pl.List else column
+        cells = spreadsheets.as_text(shown).to_list()
+        if cut:
             cells = [cell and textwrap.shorten(cell, WIDEST_LIST, placeholder=" …]") for cell in cells]
     texts = [inert("-" if cell is None else cell).replace("\n", "\\n") for cell in [column.name, *cells]]
     width = max(map(cell_len, texts))

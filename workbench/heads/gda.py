@@ -194,7 +194,12 @@ def _leaning(matrix: Floats, moments: _Moments, text: _Text) -> Floats:
     turned = margin @ moments.basis
     mean = (turned * moments.means[nearest]).sum(axis=1) + margin @ moments.centre
     overlap = np.maximum(0, mean + np.sqrt(turned**2 @ moments.variances))
-    lean = 1 / (1 + (counts[scarce, None] / max(text.worth, 1e-6)) ** 3)
+    borrowed = matrix[nearest] + np.column_stack([margin, -overlap])
+    # The large classes earn the text its worth. A scarce one may still be named badly, which its own images show.
+    own = np.column_stack([moments.centre + moments.means[scarce] @ moments.basis.T, np.ones(len(scarce))])
+    lead = (own * borrowed).sum(axis=1) - np.where(richer, own @ matrix.T, -np.inf).max(axis=1)
+    fits = (lead > 0) | (counts[scarce] == 0)
+    lean = (fits / (1 + (counts[scarce] / max(text.worth, 1e-6)) ** 3))[:, None]
     leaning = matrix.copy()
-    leaning[scarce] = (1 - lean) * matrix[scarce] + lean * (matrix[nearest] + np.column_stack([margin, -overlap]))
+    leaning[scarce] = (1 - lean) * matrix[scarce] + lean * borrowed
     return leaning

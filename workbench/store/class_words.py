@@ -40,7 +40,9 @@ def _unnumbered(classes: Sequence[str]) -> list[str]:
     matches = [_NUMBERED.match(name) for name in classes]
     rests = [name[match.end() :] if match else name for name, match in zip(classes, matches, strict=True)]
     numbers = sorted(match[1] for match in matches if match)
-    counting = numbers == sorted(str(i + 1) for i in range(len(classes))) or any(n[0] == "0" for n in numbers)
+    units = [re.split(r"[\W_]", rest)[0].removesuffix("s") for rest in rests]  # as in "1_euro" and "2_euros"
+    from_one = numbers == sorted(str(i + 1) for i in range(len(classes))) and 2 * len(twins(units)) <= len(units)
+    counting = from_one or any(n[0] == "0" for n in numbers)
     if counting and len(numbers) == len(classes) and not twins(rests):
         return rests
     return [

@@ -22,7 +22,9 @@ Parameters = Sequence[Any] | Mapping[str, Any]
 ROW_GROUP_SIZE = 16_384
 # For work that streams, a larger buffer pool would only keep pages that nobody reads again.
 STREAMING_MEMORY = "1GB"
-_NOT_IN_POLARS = re.compile(r"\b(INTERVAL|UNION|BIT|BIGNUM|VARIANT|GEOMETRY|TIME WITH TIME ZONE)\b")
+_NOT_IN_POLARS = re.compile(
+    r"\b(INTERVAL|UNION|BIT|BIGNUM|VARIANT|GEOMETRY|TIME WITH TIME ZONE)\b|\bMAP\((?!VARCHAR|\w*INT)"
+)
 _DAMAGE_SIGNS = ("not a valid DuckDB", "Corrupt", "corrupt", "checksum", "Could not read enough bytes", "replaying WAL")
 
 
@@ -31,7 +33,9 @@ def connect(scratch: Path, *, writing: bool) -> DuckDBPyConnection:
     spill = scratch / f"spill-{uuid.uuid4().hex}"  # its own, since DuckDB's file names would clash between processes
     settings: dict[str, Any] = {"autoinstall_known_extensions": False, "temp_directory": str(spill)}
     connection = duckdb.connect(config=settings | ({"memory_limit": STREAMING_MEMORY} if writing else {}))
-    connection.execute("SET enable_progress_bar = false; SET python_enable_replacements = false")
+    connection.execute("SET python_enable_replacements = false")
+    with suppress(duckdb.InvalidInputException):  # in Jupyter without ipywidgets, the bar is off and can't be set
+        connection.execute("SET enable_progress_bar = false")
     return connection
 
 

@@ -13,6 +13,9 @@ from workbench import limits
 from workbench.errors import WorkbenchError
 
 FILLED_CELL = re.compile(rb"""<(?:\w+:)?c\s[^<>]*?\br=["']([A-Za-z]{1,7})(\d{1,12})["'][^<>]*(?<!/)>""")
+# A row or cell without an address follows the one before it.
+UNADDRESSED_CELL = re.compile(rb"<(?:\w+:)?c(?=[\s/>])(?![^<>]*?\br=)")
+ROW = re.compile(rb"""<(?:\w+:)?row\b(?:[^<>]*?\br=["'](\d{1,12}))?""")
 
 
 def sheets(path: Path, data: bytes) -> dict[str, list[Any]]:
@@ -68,7 +71,13 @@ def _excel_extent(xml: bytes) -> tuple[int, int]:
         sum((letter - ord("A") + 1) * 26**place for place, letter in enumerate(reversed(name.upper())))
         for name in columns
     )
-    return last_row, max(numbers, default=0)
+    row = following = 0
+    parts = ROW.split(xml) if UNADDRESSED_CELL.search(xml) else []
+    for number, cells in zip(parts[1::2], parts[2::2], strict=True):
+        row = int(number or row + 1)
+        if found := len(UNADDRESSED_CELL.findall(cells)):
+            last_row, following = max(last_row, row), max(following, found)
+    return last_row, max(numbers, default=0) + following
 
 
 def _open_document_extents(xml: bytes) -> list[tuple[int, int]]:

@@ -37,6 +37,12 @@ def test_a_workbook_with_a_stray_cell(tmp_path):
     assert "reaches row 1,048,576 and column 95" in capped(tmp_path / "t.xlsx")
 
 
+def test_a_workbook_with_a_stray_cell_that_has_no_address(tmp_path):
+    with zipfile.ZipFile(tmp_path / "t.xlsx", "w") as book:
+        book.writestr("xl/worksheets/sheet1.xml", f'<row/><row r="1048576">{"<c/>" * 94}<c><v>1</v></c></row>')
+    assert "reaches row 1,048,576 and column 95" in capped(tmp_path / "t.xlsx")
+
+
 def test_an_open_document_with_a_stray_cell(tmp_path):
     cell = '<table:table-cell office:value-type="float" office:value="1"/>'
     with zipfile.ZipFile(tmp_path / "t.ods", "w") as book:

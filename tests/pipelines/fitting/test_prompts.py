@@ -53,6 +53,8 @@ def test_class_names_are_worded_as_a_person_would():
 
 def test_numbers_go_only_where_they_order_the_classes():
     assert words("0_cat", "1_dog") == words("1-cat", "2-dog") == words("009_cat", "100_dog") == ["cat", "dog"]
+    assert words("1_euro", "2_euros") == ["1 euro", "2 euros"]
+    assert words("1-door", "2-door sedan") == ["1-door", "2-door sedan"]
     assert words("2_euros", "50_cents") == ["2 euros", "50 cents"]
     assert words("1_finger", "2_fingers", "3_fingers") == ["1 finger", "2 fingers", "3 fingers"]
 

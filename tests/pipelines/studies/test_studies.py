@@ -139,7 +139,7 @@ def test_without_cifar10_no_other_data_stands_in(cli, monkeypatch):
         raise hub.HubUnavailable(hub_id, OSError("offline"))
 
     monkeypatch.setattr(hub, "source", unavailable)
-    cli("study", "all", fails="--source FOLDER")
+    cli("study", "all", fails="Give a local copy with --source")
     assert workbench.open().sql("FROM datasets").is_empty()
 
 

@@ -53,7 +53,7 @@ def test_with_many_classes_the_weakest_get_a_curve(ws, cli):
 
 def test_no_weak_class(ws, cli):
     assert causes(ws, cli, train=[300, 100, 30], noise=0.1) == set()
-    assert "no class is weak" in cli("report", "r").out
+    assert "No class is weak" in cli("report", "r").out
 
 
 def test_classes_too_small_to_validate_are_named_and_flatter_no_score(ws, cli):

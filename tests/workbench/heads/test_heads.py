@@ -108,6 +108,13 @@ def test_gda_with_text_is_about_as_good_as_its_better_part(counts, text_noise):
     assert blend > max(parts) - 0.03
 
 
+def test_a_rare_class_with_a_useless_name_is_learned_from_its_images():
+    centres = np.eye(4, 64) + 2 * np.eye(1, 64, 62)
+    text = unit(np.eye(5, 64)[[0, 1, 2, 4]] + 5 * np.eye(1, 64, 63))
+    train, test = blobs([100, 100, 100, 2], centres, 0.1, 0), blobs([60] * 4, centres, 0.1, 1)
+    assert GDA(text).fit(*train).score(*test) > GDA().fit(*train).score(*test) - 0.03
+
+
 def test_a_misleading_text_takes_no_known_class_away():
     text = unit(CENTRES[:3] + np.array([[0], [0], [3]]) * CENTRES[0] + np.array([[1], [0], [0]]) * CENTRES[3])
     (x, y), (x_test, y_test) = blobs((100, 100), CENTRES, 0.15, seed=0), blobs([100] * 2, CENTRES, 0.15, seed=1)

@@ -89,6 +89,7 @@ def test_the_verdict_quotes_the_p_value_of_its_own_interval(ws, cli, fixed, brok
         ws.add_run(name, "toy", image_ids=test["image_id"], classes=classes, logits=logits)
     found = ws.compare("a", "b")
     assert finding in found.verdict
+    assert ("classes with few test images" in found.verdict) == (fixed == [40, 0])
     [quoted] = re.findall(r"\bp [=<] ([\d.]+\d)", found.verdict)
     assert float(quoted) == pytest.approx(found.scores["balanced_p_value"], abs=0.001)
     assert (float(quoted) < 0.05) == (finding == "is better") == (found.scores["balanced_difference_low"] > 0)

@@ -22,7 +22,7 @@ import workbench
 from tests.processes import contents, finish, holding, start
 from tests.synthetic import add_dataset, add_random_run
 from workbench import WorkbenchError, dashboards
-from workbench.store import console, runs
+from workbench.store import console, folder, schema
 
 SWEEP = ("sweep", "toy", "--encoder", "resnet18", "--repeats", 2, "--imbalance", "stairs")
 VARYING = ("seconds", "created_at", "weights_file", "run_id", "chunk")
@@ -171,8 +171,10 @@ def test_two_writers_a_dashboard_and_a_shell_at_once(filled, cli):
 
 
 def test_a_slow_console_query_only_delays_a_writer(filled):
+    query = partial(console.run_with_limits, filled.store, seconds=6, rows=1)
+    query("SELECT 1")  # starts the console's process
     with ThreadPoolExecutor() as threads:
-        slow = threads.submit(console.run, filled.store, "SELECT sum(hash(i)) FROM range(1e13::BIGINT) t(i)", seconds=4)
+        slow = threads.submit(query, "SELECT sum(hash(i)) FROM range(1e13::BIGINT) t(i)")
         impatient = "import workbench.store.folder as s, workbench.cli as c; s.PATIENCE_SECONDS = 0.05; c.main()"
         writer = subprocess.run(
             [sys.executable, "-c", impatient, "rm", "run", "published", "--yes"], capture_output=True
@@ -256,10 +258,10 @@ def test_sync_finds_damage_deep_in_the_replica(filled, cli):
 
 def test_a_newer_format_is_refused_untouched(filled, cli):
     with duckdb.connect(filled.store.record) as connection:
-        connection.execute("UPDATE workbench_format SET format = 2")
+        connection.execute("UPDATE workbench_format SET format = ?", [schema.FORMAT + 1])
     before = [file.read_bytes() for file in (filled.store.record, filled.store.replica)]
     for command in (("report",), ("sync",), ("add", "digits"), ("restore",)):
-        cli(*command, fails="has format 2")
+        cli(*command, fails=f"has format {schema.FORMAT + 1}")
     assert [file.read_bytes() for file in (filled.store.record, filled.store.replica)] == before
 
 
@@ -269,7 +271,7 @@ def test_leftovers_are_cleaned_up_and_freed_space_is_reused(filled, cli):
     for file in [*leftovers, young := filled.store.weights / "about-to-commit.safetensors"]:
         file.touch()
     for file in leftovers:
-        os.utime(file, (0, time.time() - 2 * runs.ORPHAN_SECONDS))
+        os.utime(file, (0, time.time() - 2 * folder.ORPHAN_SECONDS))
     sizes = []
     for seed in range(4):
         add_dataset(filled, "big", train=[5000] * 2, centres=np.eye(2, 16), test=[40_000] * 2, seed=seed)
