@@ -76,12 +76,15 @@ class TarArchive:
         rows, links = {}, {}
         with self.lock, _faults():
             self.file.seek(0)
-            for member in tarfile.TarFile(fileobj=self.file, encoding="utf-8"):
+            for member in (archive := tarfile.TarFile(fileobj=self.file, encoding="utf-8")):
                 name = _plain(member.name)
                 if member.isreg() and not member.issparse():
                     rows[name] = member.offset_data - tarfile.BLOCKSIZE
                 elif member.islnk() or member.issym():
                     links[name] = posixpath.join(posixpath.dirname(name) if member.issym() else "", member.linkname)
+            self.file.seek(archive.offset)  # tarfile takes a missing or damaged header for the end
+            if self.file.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
+                raise BadArchive("it is cut short or damaged")
         return rows | {name: rows[inside] for name, to in links.items() if (inside := posixpath.normpath(to)) in rows}
 
     def read(self, row: int, most: int) -> bytes:

@@ -45,8 +45,10 @@ def of_splits(table: Table, taken: Sequence[str | None]) -> str | None:
 
 
 def _holds_splits(table: Table, name: str) -> bool:
-    """Whatever its heading, a column of nothing but `train` and `test` is the split."""
+    """Whatever its heading, a column of nothing but `train` and `test` is the split. So is a flag like is_valid."""
     column = table.columns[name]
+    if shared.flagged_splits(column) is not None:
+        return True
     if column.dtype != pl.String or str(column[0]).casefold() not in shared.SPLIT_NAMES:
         return False
     splits = {shared.SPLIT_NAMES.get(text.casefold()) for text in table.texts(name).drop_nulls().unique()}
@@ -59,7 +61,13 @@ def of_labels(table: Table, paths: str, chosen: str | None, never: Sequence[str]
     unfit = {paths, of_splits(table, [paths])} | {name for name in names if name.startswith(tables.UNNAMED)}
     keys = set(map(matching.heading_key, (*KNOWN_COLUMNS, *shared.NOT_LABELS, *never)))
     others = [name for name in names if name not in unfit and matching.heading_key(name) not in keys]
+    others = [name for name in others if not table.columns[name].dtype.is_nested()]
+    # A class may be called "target" or "category".
+    if chosen is None and not matching.heading(names, ["label", "labels"]) and labels.mark_one_each(table, others):
+        return others
     if chosen is None and not table.has_header:
+        if len(others) > 2 and labels.one_hot_columns(table, others) == others:
+            return others
         others.sort(key=lambda name: (table.texts(name).is_unique().all(), names.index(name) < names.index(paths)))
         return others[:1]
     if (
@@ -84,10 +92,11 @@ def note_a_guess(columns: list[str], chosen: str | None) -> None:
 
 
 def groups_and_metadata(table: Table, taken: Sequence[str | None]) -> list[pl.Series]:
-    """`group`, and a KEPT column for each other one that isn't `taken`."""
+    """`group`, and a KEPT column for each other one of plain values that isn't `taken`."""
     names = [name for name in table.columns.columns if name not in taken and not name.startswith(tables.UNNAMED)]
     group = matching.heading(names, shared.GROUP_COLUMNS)
-    others = [name for name in names if name != group and table.columns[name].dtype != pl.Binary]
+    plain = {name for name, kind in table.columns.schema.items() if kind != pl.Binary and not kind.is_nested()}
+    others = [name for name in names if name != group and name in plain]
     kept = [
         spreadsheets.unescaped(table.texts(name)).alias(shared.KEPT + name)
         for name in shared.few_enough(others, table.path)

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import polars as pl
@@ -105,16 +105,20 @@ def _listing(tree: FileTree, options: ReadOptions) -> Listing:
     folders = rows["image_id"].str.replace(r"/?[^/]*$", "")
     fields = patterns.fields(options.pattern, rows["image_id"]) if options.pattern else pl.DataFrame()
     rows = rows.hstack(_by_folder(folders, fields))
+    classes = layout.real_classes(rows["label"].drop_nulls().unique().to_list())
+    if options.label_column == NO_LABELS and not classes:
+        rows = rows.with_columns(label=pl.lit(None, pl.String))
     by_folder = rows["label"]
     tables = found_tables.candidates(filter(walking.is_utf8, tree.others), list(tree.images))
     chosen = NO_LABELS if "label" in fields else options.label_column
-    classes = layout.real_classes(by_folder.drop_nulls().unique().to_list())
     found = found_tables.read_all(tree.root, tables, tree.read, rows["image_id"], chosen, classes)
     rows = found_tables.with_other_columns(table_labels.apply(rows, found, chosen, classes, tree.root), found)
     if "label" in fields:
         rows = rows.with_columns(shared.one_spelling(fields["label"]))
         fields = fields.drop("label")
     rows = shared.overlaid(rows, fields)
+    if not (rows["split"] != "train").any():
+        found_tables.warn_of_unread_splits(tables)
 
     used = {one.name for one in found}
     if ignored := [canonical(file) for file in tree.others if file not in used]:
@@ -127,7 +131,9 @@ def _listing(tree: FileTree, options: ReadOptions) -> Listing:
         log.info(
             f"If the labels are in the files' names, pass a pattern such as {hints.option('pattern', '{label}_*')}."
         )
-    return shared.listing_of(rows, skipped=skipped + found_tables.without_file(found, rows["image_id"]))
+    listing = shared.listing_of(rows, skipped=skipped + found_tables.without_file(found, rows["image_id"]))
+    from_tables = any(one.labels is not None for one in found)
+    return replace(listing, doubtful=not (classes or from_tables) and rows["label"].equals(by_folder))
 
 
 def _by_folder(folders: pl.Series, fields: pl.DataFrame) -> pl.DataFrame:

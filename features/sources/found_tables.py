@@ -13,6 +13,7 @@ from workbench.features.sources import columns, layout, lookup
 from workbench.features.sources import listing as shared
 from workbench.features.sources.image_tables import ImageTable
 from workbench.features.sources.listing import KEPT, canonical
+from workbench.features.sources.walking import is_image
 from workbench.tables import Table, formats, matching
 
 log = logging.getLogger("workbench")
@@ -24,7 +25,8 @@ LABEL_FILES = frozenset(
 OUTPUT_FILES = frozenset(
     "submission submissions prediction predictions predicted pred preds correction corrections suspects".split()  # noqa: SIM905
 )
-OUTPUT_COLUMNS = ("predicted", "prediction", "pred", "y_pred", "predicted_label", "new_label", "corrected_label")
+PREDICTION_COLUMNS = ("predicted", "prediction", "pred", "y_pred", "predicted_label")
+CORRECTION_COLUMNS = ("new_label", "corrected_label")
 SCORE_COLUMNS = ("confidence", "probability", "score")
 ACTIONS = ("relabel", "exclude", "undo", "keep")
 
@@ -70,11 +72,23 @@ def read_all(
 def with_other_columns(rows: pl.DataFrame, found: list[FoundTable]) -> pl.DataFrame:
     """`rows` with the tables' splits, groups and metadata."""
     has_held_out = any(called_split(one.name) not in (None, "train") for one in found)
+    by_table = {one.name: _other_columns(one, has_held_out=has_held_out) for one in found}
+    _require_one_division(by_table)
     for one in found:
-        rows = _merged(rows, told := _other_columns(one, has_held_out=has_held_out))
+        rows = _merged(rows, told := by_table[one.name])
         if one.labels is None and (keys := [c.name.removeprefix(KEPT) for c in told[:, 1:] if c.count()]):
             log.info(f"Took {examples(keys, most=5)} from {one.name}, but no labels.")
     return rows
+
+
+def warn_of_unread_splits(names: list[str]) -> None:
+    """For a source that came out without held-out images."""
+    signs = {"split"}, {"splits"}, {"partition"}, {"train", "test"}, {"train", "val"}
+    if unread := [canonical(name) for name in names if any(sign <= name_words(name) for sign in signs)]:
+        log.warning(
+            f"Can't read splits from {examples(unread)}, so the images are split at random. To keep yours, "
+            "add a table with the columns 'path' and 'split', which holds train, validation or test."
+        )
 
 
 def without_file(found: list[FoundTable], image_ids: pl.Series) -> list[tuple[str, str]]:
@@ -132,12 +146,13 @@ def _read(
         log.info(f"Passed over {name}, which seems to hold predictions or corrections.")
         return None
 
+    cells = table.texts(of_paths).fill_null("").to_list()
+    files = images.files if any("/" in cell or is_image(cell) for cell in cells) else images.without_masks
     # The images below the table's folder, or else below the nearest folder that has some, as for meta/train.txt.
     for folder in PurePosixPath(canonical(name)).parents:
         prefix = f"{folder}/".removeprefix("./")
-        if below := [image_id[len(prefix) :] for image_id in images.files if image_id.startswith(prefix)]:
+        if below := [image_id[len(prefix) :] for image_id in files if image_id.startswith(prefix)]:
             break
-    cells = table.texts(of_paths).fill_null("").to_list()
     splits = _splits(table, [of_paths, chosen]).fill_null(pl.lit(called_split(name), pl.String))
     ids = prefix + pl.Series("image_id", lookup.find(cells, splits.to_list(), below), pl.String)
     if 2 * ids.count() < min(len(cells), len(below)) or (2 * len(cells) < len(below) and _is_a_key(table, cells)):
@@ -155,9 +170,9 @@ def _is_output(table: Table, name: str, classes: set[str]) -> bool:
     names = table.columns.columns
     has_scores = classes and not is_called_labels(name) and matching.heading(names, SCORE_COLUMNS)
     actions = table.texts(matching.heading(names, ["action"])).drop_nulls().str.to_lowercase()
-    return bool(
-        has_scores or matching.heading(names, OUTPUT_COLUMNS) or (len(actions) and actions.is_in(ACTIONS).all())
-    )
+    has_labels = name_words(name) & {"label", "labels"} and matching.heading(names, columns.LABEL_COLUMNS)
+    outputs = CORRECTION_COLUMNS if has_labels else (*PREDICTION_COLUMNS, *CORRECTION_COLUMNS)
+    return bool(has_scores or matching.heading(names, outputs) or (len(actions) and actions.is_in(ACTIONS).all()))
 
 
 def _splits(table: Table, taken: list[str | None]) -> pl.Series:
@@ -178,6 +193,19 @@ def _other_columns(one: FoundTable, *, has_held_out: bool) -> pl.DataFrame:
     others = others if one.table.has_header or one.labels is not None else others[:1]
     rows = pl.DataFrame([one.image_ids, splits.fill_null(pl.lit(called, pl.String)).alias("split"), *others])
     return rows.drop_nulls("image_id").unique("image_id", keep="first", maintain_order=True)
+
+
+def _require_one_division(by_table: dict[str, pl.DataFrame]) -> None:
+    """Validation images are often carved out of a training table, but test images never."""
+    if len(by_table) < 2:
+        return
+    said = pl.concat(told.select("image_id", "split", table=pl.lit(name)) for name, told in by_table.items())
+    both = said.filter(split="train").join(said.filter(split="test"), on="image_id")
+    for image_id, one, other in both.select("image_id", "table", "table_right").sort(pl.all()).head(1).rows():
+        raise WorkbenchError(
+            f"{one} and {other} disagree: {image_id!r} is for training in one and for testing in the other. Which is "
+            "right? Keep the tables of one division into splits, and move the others away."
+        )
 
 
 def _merged(rows: pl.DataFrame, told: pl.DataFrame) -> pl.DataFrame:

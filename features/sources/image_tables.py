@@ -1,12 +1,14 @@
 """Reading a table with a row for each image. Where its header doesn't give it away, the names of the images do."""
 
+import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 from workbench.errors import WorkbenchError
 from workbench.features.decoding import EXTENSIONS
@@ -32,6 +34,10 @@ class ImageTable:
     def __init__(self, path: Path, data: bytes, could_name: Test) -> None:
         self.path, self.data, self.could_name = path, data, could_name
         self.is_parquet = path.suffix.lower() == formats.PARQUET
+        if path.suffix.lower() in formats.JSON and b"{" in data[:100].partition(b"[")[0]:
+            with suppress(ValueError, RecursionError):  # `readings` names the fault
+                if rows := _mapped(json.loads(data), lambda cell: is_image(cell) or could_name(cell)):
+                    data = json.dumps(rows).encode()
         self.readings = {} if self.is_parquet else formats.readings(path, data, spaces=True)
         if lines := self.readings.pop(formats.LINES, None):
             self.readings = {SPACED[0]: partial(_name_then_rest, lines)} | self.readings
@@ -69,8 +75,6 @@ class ImageTable:
 
     def _without_known_header(self, reading: str, column: int) -> Table:
         rows = list(self.readings[reading]())
-        if self.path.suffix.lower() in formats.JSON and len(rows) == 2 and all(map(is_image, rows[0][1])):
-            rows, column = list(enumerate(map(list, zip(rows[0][1], rows[1][1], strict=True)), 1)), 0  # {name: label}
 
         def is_named(cells: list[str]) -> bool:
             return len(cells) > column and (is_image(cells[column]) or self.could_name(cells[column]))
@@ -87,6 +91,28 @@ class ImageTable:
             return table.from_rows(self.path, above, iter(rows))
         header = [f"column_{position}" for position in range(1, width + 1)]
         return replace(table.from_rows(self.path, header, iter(rows)), has_header=False)
+
+
+def _mapped(found: Any, is_name: Test) -> list[Any]:
+    """The rows in {class: [names]}, {name: label}, {name: {columns}} or {"classes": […], "labels": {name: number}}."""
+
+    def are_names(cells: Iterable[Any]) -> bool:
+        sample = list(islice(cells, SAMPLES[-1]))
+        return 2 * sum(isinstance(cell, str) and is_name(cell) for cell in sample) > len(sample)
+
+    if not isinstance(found, dict):
+        return []
+    if isinstance(found.get("labels"), dict):
+        classes = dict(enumerate(found["classes"])) if isinstance(found.get("classes"), list) else {}
+        found = {name: classes.get(cell, cell) if type(cell) is int else cell for name, cell in found["labels"].items()}
+    cells = found.values()
+    if not _headings(list(found)) and all(isinstance(cell, list) and (not cell or are_names(cell)) for cell in cells):
+        return [[name, label] for label, names in found.items() for name in names]
+    if not are_names(found):
+        return []
+    if all(isinstance(cell, dict) for cell in cells):
+        return [{"path": name} | cell for name, cell in found.items()]
+    return list(found.items())
 
 
 def _first_id(rows: list[Row], found: int, column: int) -> int:

@@ -46,7 +46,14 @@ def one_hot_columns(table: Table, candidates: Sequence[str]) -> list[str]:
     return flags if len(flags) == len(candidates) or ((marks <= 1).all() and 2 * marks.sum() > len(marks)) else []
 
 
+def mark_one_each(table: Table, columns: Sequence[str]) -> bool:
+    """Whether the columns are all flags, and each row has just one of them set."""
+    are_flags = len(columns) > 1 and all(_is_flag(table.texts(name)) for name in columns)
+    return are_flags and (_marks(table, columns).sum_horizontal() == 1).all()
+
+
 def from_one_hot(table: Table, columns: Sequence[str]) -> pl.Series:
+    """Without a header, the classes are the columns' positions from 0."""
     marks = _marks(table, columns)
     for row in (marks.sum_horizontal() > 1).arg_true().head(1):
         marked = [name for name, mark in zip(columns, marks.row(row), strict=True) if mark]
@@ -54,7 +61,8 @@ def from_one_hot(table: Table, columns: Sequence[str]) -> pl.Series:
             f"{table.path} has several labels for an image: row {table.rows[row]} has {examples(marked)}. {ONE_LABEL} "
             f"{hints.option('label_column')} takes one column as the labels."
         )
-    names = (pl.when(column == 1).then(pl.lit(name)) for name, column in zip(columns, marks, strict=True))
+    classes = columns if table.has_header else map(str, range(len(columns)))
+    names = (pl.when(column == 1).then(pl.lit(name)) for name, column in zip(classes, marks, strict=True))
     return from_texts(pl.select(pl.coalesce(names)).to_series(), table.path, chosen=True)
 
 
@@ -82,16 +90,20 @@ def _name(text: str, file: Path) -> str | None:
 def _combinations(labels: set[str], column: str) -> list[str]:
     """Labels that are made of others. One `apple pie` beside `apple` and `pie` is a class, unless in `labels`."""
     heading = matching.heading_key(column)
+    are_numbers = all(re.fullmatch(r"[\d|; ]+", label) for label in labels)
+    is_plural = are_numbers or heading in ("labels", "tags")
     for separator in "|;, ":
         parts = {label: {part.strip() for part in label.split(separator)} for label in sorted(labels)}
         compounds = {label: found for label, found in parts.items() if len(found) > 1}
         uses = Counter(part for found in parts.values() for part in found)
         if heading == "tags":
             made = [label for label, found in compounds.items() if any(uses[part] > 1 for part in found)]
+        elif separator != "," and are_numbers and len(set(map(len, parts.values()))) > 1:
+            made = list(compounds)
         elif separator in "|;":
             made = [label for label, found in compounds.items() if found & labels]
         else:
             made = [label for label, found in compounds.items() if found <= labels]
-        if 2 * len(made) > len(compounds) and (len(made) > 1 or separator != " " or heading in ("labels", "tags")):
+        if 2 * len(made) > len(compounds) and (len(made) > 1 or separator != " " or is_plural):
             return made
     return []

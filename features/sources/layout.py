@@ -15,6 +15,8 @@ FILLERS = frozenset(
     "images image imgs img photos pics pictures files data dataset set split jpg jpeg png".split()  # noqa: SIM905
 )
 PORTIONS = frozenset({"part", "batch", "shard", "chunk", "fold", "images"})
+# What people call the one folder that they put test images in, since ImageFolder needs a class.
+PLACEHOLDERS = frozenset({"unknown", "unk", "unsorted", "unclassified", "none", "dummy", "all"})
 
 Folder = tuple[str, ...]
 Place = tuple[str | None, str | None]  # split and class
@@ -52,7 +54,12 @@ def real_classes(names: Collection[str]) -> set[str]:
 
 def places(folders: Iterable[str]) -> dict[str, Place]:
     """The split and the class of each folder that holds images. The class is the first folder below the split."""
-    return {"/".join(path): (split, _class(below)) for path, (split, below) in _below_splits(_paths(folders)).items()}
+    found = {"/".join(path): (split, _class(below)) for path, (split, below) in _below_splits(_paths(folders)).items()}
+    tested = {name.casefold() for split, name in found.values() if name and split == "test"}
+    others = {name.casefold() for split, name in found.values() if name and split != "test"}
+    if len(tested) == 1 and tested <= PLACEHOLDERS - others:
+        return {folder: (split, None if split == "test" else name) for folder, (split, name) in found.items()}
+    return found
 
 
 def require_no_strays(folders: Iterable[str]) -> None:
@@ -68,10 +75,12 @@ def require_no_strays(folders: Iterable[str]) -> None:
 def suggest_pattern(folders: Iterable[str]) -> None:
     """Where every class folder holds the same subfolders, those may be the classes."""
     found = _below_splits(_paths(folders))
+    has_splits_inside = all(split and below[1:] and split_in(below[1]) for split, below in found.values() if below)
+    fields = ["{site}", "{split}", "{label}"] if has_splits_inside else ["{site}", "{label}"]
     inside: dict[str, set[str]] = {}
     for _, below in found.values():
         if _class(below):
-            inside.setdefault(below[0], set()).update(below[1:2])
+            inside.setdefault(below[0], set()).update(below[len(fields) - 1 : len(fields)])
     shared = next(iter(inside.values()), set())
     if len(inside) < 2 or len(shared) < 2 or any(names != shared for names in inside.values()):
         return
@@ -82,7 +91,7 @@ def suggest_pattern(folders: Iterable[str]) -> None:
     above = ["*" if part == "{split}" and part in above[:at] else part for at, part in enumerate(above)]
     log.warning(
         f"Took {examples(sorted(inside))} for the classes, but each holds {examples(sorted(shared))}. If those are "
-        f"the classes, pass {hints.option('pattern', '/'.join([*above, '{site}/{label}/*']))}."
+        f"the classes, pass {hints.option('pattern', '/'.join([*above, *fields, '*']))}."
     )
 
 
@@ -132,8 +141,9 @@ def _top(folders: set[Folder]) -> tuple[int, set[str], dict[str, str]]:
     while len(top := named(depth)) == 1 and has_subfolders(depth, top) and min(top).casefold() not in SPLIT_NAMES:
         depth += 1
     split_of = _split_folders(top)
-    # A class called "train" or "test" has other classes beside it. Splits hold class folders of their own.
-    by_split = split_of.keys() == top or (len(split_of) > 1 and has_subfolders(depth, split_of))
+    # One class may be called "train", and two "toy_train" and "toy_test". Splits hold class folders of their own.
+    exact = {SPLIT_NAMES[name.casefold()] for name in top if name.casefold() in SPLIT_NAMES}
+    by_split = split_of.keys() == top or len(exact) > 1 or (len(split_of) > 1 and has_subfolders(depth, split_of))
     return depth, top, split_of if by_split else {}
 
 

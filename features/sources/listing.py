@@ -5,7 +5,7 @@ import os
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import polars as pl
@@ -13,7 +13,7 @@ import polars as pl
 from workbench import hints, limits, tables
 from workbench.errors import WorkbenchError, examples, unknown
 from workbench.features import reading
-from workbench.tables import matching, missing
+from workbench.tables import matching, missing, spreadsheets
 from workbench.tables.vector_tables import VectorTable
 
 log = logging.getLogger("workbench")
@@ -70,6 +70,14 @@ class Listing:
     skipped: list[tuple[str, str]] = field(default_factory=list)  # image_id and reason
     metadata: pl.DataFrame = field(default_factory=METADATA.to_frame)
     vectors: VectorTable | None = None
+    doubtful: bool = False  # the labels are only the names of folders such as `inbox`, or `batch1` and `batch2`
+
+    def given_classes(self, names: Sequence[str]) -> "Listing":
+        """Without doubtful labels, if the user has named classes and none is among them."""
+        if not (self.doubtful and self.classes and names) or matching.names(names, self.classes):
+            return self
+        log.info(f"The images in {examples(self.classes)} are unlabelled, since no class is called so.")
+        return replace(self, entries=entries(self.entries.drop("label")), classes=[])
 
 
 @dataclass(frozen=True)
@@ -150,12 +158,27 @@ def label_column(columns: Sequence[str], candidates: Sequence[str], chosen: str 
 
 def splits_of(names: pl.Series, file: Path) -> pl.Series:
     """A column of split names as our three."""
+    if (flagged := flagged_splits(names)) is not None:
+        return flagged
     names = missing.as_null(names)
     given = names.drop_nulls().unique().sort()
     known = matching.names(given, SPLIT_NAMES)
     for stranger in given.filter(~given.is_in(list(known))):
         raise unknown(f"split in {file}:", stranger, set(SPLIT_NAMES.values()), "Leave it empty to have one assigned.")
     return names.replace({name: SPLIT_NAMES[known[name]] for name in given})
+
+
+def flagged_splits(column: pl.Series) -> pl.Series | None:
+    """The splits in a column such as is_train or is_valid. Where most images are valid, that is about their quality."""
+    heading = re.fullmatch(r"is[ _-]?(\w+)", column.name.strip().casefold())
+    if not heading or not (split := SPLIT_NAMES.get(heading[1])) or column.dtype.is_nested():
+        return None
+    texts = spreadsheets.as_text(column).str.strip_chars().str.to_lowercase().replace("", None)
+    other = "test" if split == "train" else "train"
+    meanings = dict.fromkeys(("true", "1", "1.0"), split) | dict.fromkeys(("false", "0", "0.0"), other)
+    splits = texts.replace_strict(meanings, default=None, return_dtype=pl.String)
+    are_flags = 0 < splits.count() == texts.count()
+    return splits if are_flags and 2 * (splits == "train").sum() >= splits.count() else None
 
 
 def one_spelling(labels: pl.Series) -> pl.Series:

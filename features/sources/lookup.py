@@ -12,6 +12,7 @@ from workbench.tables import matching
 
 UPLOAD_PREFIX = re.compile(r"[0-9a-f]{8}-")  # Label Studio's
 PUNCTUATION = re.compile(r"[\W_]+")
+MASK_FOLDERS = frozenset({"masks", "trimaps", "segmentation", "segmentations"})
 
 
 class ImageNames:
@@ -27,6 +28,15 @@ class ImageNames:
     @cached_property
     def keys(self) -> set[str]:
         return set(map(key, self.files)) - {""}
+
+    @cached_property
+    def without_masks(self) -> list[str]:
+        """Without those in a folder such as masks/ that are named after an image elsewhere."""
+        folders = {file.rpartition("/")[0] for file in self.files}
+        if not (of_masks := {f for f in folders if MASK_FOLDERS.intersection(layout.words(f.rpartition("/")[2]))}):
+            return self.files
+        others = {key(file) for file in self.files if file.rpartition("/")[0] not in of_masks}
+        return [file for file in self.files if file.rpartition("/")[0] not in of_masks or key(file) not in others]
 
     def could_name(self, cell: str) -> bool:
         """A quick and generous test, to tell which column of which table is about the images."""

@@ -15,8 +15,8 @@ from workbench.features.sources.listing import KEPT, canonical, splits_of
 log = logging.getLogger("workbench")
 TOKEN = re.compile(r"\{[^{}/]*\}|\*\*/?|.", re.DOTALL)
 WILDCARDS = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "{}": "[^/]+", "?": "[^/]"}
-# As much as it can before a digit, or else as little: `{label}_*` finds great_dane in great_dane_2024_7.
-FIELD = r"([^/\d]+|[^/]+?)"
+# As much as it can before a digit or a dot, or else as little: `{label}_*` finds great_dane in great_dane_2024_7.
+FIELD = r"([^/\d.]+|[^/]+?)"
 ROLES = ("label", "split", "group")
 
 

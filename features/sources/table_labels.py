@@ -10,6 +10,7 @@ from workbench.errors import WorkbenchError, examples
 from workbench.features.sources import columns, layout
 from workbench.features.sources import listing as shared
 from workbench.features.sources.found_tables import FoundTable, called_split, is_called_labels, name_words
+from workbench.features.sources.labels import mark_one_each
 from workbench.features.sources.listing import NO_LABELS
 from workbench.tables import matching
 
@@ -20,7 +21,9 @@ SURE_LABEL_COLUMNS = ("label", "labels", "class", "class_name", "choice")
 CIRCUMSTANCES = (
     "author", "photographer", "owner", "credit", "license", "licence", "copyright", "source", "site", "location",
     "camera", "date", "time", "timestamp", "year", "fold", "text", "description", "notes", "comment", "remarks",
+    "sender", "uploader", "user", "patient", "session", "device",
 )  # fmt: skip
+CHANCE = 0.05  # test labels that are all the same are placeholders, if real ones would be so less often than this
 
 
 def apply(
@@ -30,6 +33,7 @@ def apply(
     if chosen == NO_LABELS:
         return rows
     _choose_labels(found, chosen, classes, root)
+    _drop_placeholders(found, rows.filter(pl.col("split").ne_missing("test"))["label"])
     return _labelled(rows, found, chosen, classes)
 
 
@@ -44,17 +48,22 @@ def _choose_labels(found: list[FoundTable], chosen: str | None, classes: set[str
         if found:
             columns.of_labels(found[0].table, found[0].of_paths, chosen)  # names the columns that there are
         raise no_table(root)
-    for one in found:
+    leading: set[str] = set()  # the label columns of one-hot tables, and of those named after labels
+    leads = {one.name: len(found) > 1 and (_is_named_for_labels(one) or _is_one_hot(one)) for one in found}
+    for one in sorted(found, key=lambda one: not leads[one.name]):
         is_guess = not any(one is other for other in headed)
         if is_guess and chosen:
             continue
+        is_led = bool(leading) and not leads[one.name] and leading.isdisjoint(one.table.columns.columns)
         try:
-            of_labels = columns.of_labels(one.table, one.of_paths, chosen, CIRCUMSTANCES)
-            if not of_labels or (is_guess and headed and one.table.has_header and len(of_labels) == 1):
+            of_labels = columns.of_labels(one.table, one.of_paths, chosen, _circumstances(one))
+            if not of_labels or (is_guess and (headed or is_led) and one.table.has_header and len(of_labels) == 1):
                 continue
             labels = columns.read_labels(one.table, of_labels, chosen)
         except WorkbenchError:
-            has_rival = bool(classes or headed) if is_guess else bool(classes) and not is_called_labels(one.name)
+            has_rival = (
+                bool(classes or headed or is_led) if is_guess else bool(classes) and not is_called_labels(one.name)
+            )
             if chosen or not has_rival:
                 raise
             continue
@@ -62,6 +71,37 @@ def _choose_labels(found: list[FoundTable], chosen: str | None, classes: set[str
         is_placeholder = "sample" in name_words(one.name) and labels.n_unique() == 1
         if labels.count() and not (is_free_text or is_placeholder):
             one.of_labels, one.labels = of_labels, labels
+            leading.update(of_labels if leads[one.name] else ())
+
+
+def _is_named_for_labels(one: FoundTable) -> bool:
+    return _announces_labels(one) and "metadata" not in name_words(one.name)
+
+
+def _is_one_hot(one: FoundTable) -> bool:
+    return mark_one_each(one.table, [name for name in one.table.columns.columns if name != one.of_paths])
+
+
+def _circumstances(one: FoundTable) -> list[str]:
+    """The headings that aren't taken for labels unasked. `breed_id` is, but only in a table such as train.csv."""
+    names = [*CIRCUMSTANCES, *(f"{name}_id" for name in CIRCUMSTANCES)]
+    if not _is_named_for_labels(one):
+        for name in one.table.columns.columns:
+            if (words := layout.words(name))[-1:] == ["id"] and words[0] not in columns.LABEL_COLUMNS:
+                names.append(name)
+    return names
+
+
+def _drop_placeholders(found: list[FoundTable], by_folder: pl.Series) -> None:
+    """A competition fills its test table with one value, such as 0 or -1."""
+    given = [one.labels for one in found if one.labels is not None and called_split(one.name) != "test"]
+    known = (pl.concat(given) if given else by_folder).drop_nulls()
+    for one in found:
+        if one.labels is None or called_split(one.name) != "test" or (labels := one.labels.drop_nulls()).n_unique() > 1:
+            continue
+        if known.n_unique() > 1 and ((known == labels[0]).sum() / len(known)) ** len(labels) < CHANCE:
+            log.warning(f"Every label in {one.name} is {labels[0]!r}. That is taken for a placeholder, not a label.")
+            one.labels = None
 
 
 def no_table(root: Path) -> WorkbenchError:
@@ -99,10 +139,10 @@ def _labelled(rows: pl.DataFrame, found: list[FoundTable], chosen: str | None, c
     said = said.unique(["image_id", "given"], maintain_order=True)
     _require_agreement(said)
 
+    for of_labels in sorted({tuple(one.of_labels) for one in found if one.name in used}):
+        columns.note_a_guess(list(of_labels), chosen)
     for one in found:
-        if one.name in used:
-            columns.note_a_guess(one.of_labels, chosen)
-        elif one.labels is not None:
+        if one.name not in used and one.labels is not None:
             agrees = _agrees_with_folders(one, rows)
             if len(one.of_labels) == 1 and not agrees:
                 option = hints.option("label_column", one.of_labels[0])

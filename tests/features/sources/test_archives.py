@@ -64,6 +64,15 @@ def test_a_bomb_and_a_cut_download_are_refused(image_folder, tmp_path, monkeypat
         contents(shutil.make_archive(tmp_path / "bomb", kind, root))
 
 
+def test_a_tar_file_cut_between_two_members_is_refused(image_folder, tmp_path):
+    path = tmp_path / shutil.make_archive(tmp_path / "cut", "tar", image_folder({"cat": 3}))
+    with tarfile.open(path) as archive:
+        last = archive.getmembers()[-1].offset
+    path.write_bytes(path.read_bytes()[:last])
+    with pytest.raises(WorkbenchError, match="cut short"):
+        contents(path)
+
+
 def test_a_damaged_member_costs_only_itself(tmp_path):
     with zipfile.ZipFile(path := tmp_path / "t.zip", "w") as archive:
         archive.writestr("a\\1.png", b"first")

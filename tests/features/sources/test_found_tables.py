@@ -1,5 +1,6 @@
 import json
 
+import polars as pl
 import pytest
 
 from workbench import WorkbenchError
@@ -128,9 +129,9 @@ LAYOUTS = {
     ),
     "a logo beside flat splits": (
         {
-            "train/a.jpg": (None, "x"),
-            "train/b.jpg": (None, "y"),
-            "test/c.jpg": (None, None),
+            "train/a.jpg": ("train", "x"),
+            "train/b.jpg": ("train", "y"),
+            "test/c.jpg": ("test", None),
             "docs/logo.png": (None, None),
         },
         {"train.csv": "id,breed\na,x\nb,y"},
@@ -211,6 +212,98 @@ def test_two_tables_that_disagree_are_both_named(tree):
         listing(root)
 
 
+IDS = "abcd"
+SAME_LABELS = {
+    "ids and labels": {"labels.json": json.dumps(dict(zip(IDS, PETS, strict=True)))},
+    "ids and columns": {"l.json": json.dumps({i: {"label": pet} for i, pet in zip(IDS, PETS, strict=True)})},
+    "FiftyOne": {"labels.json": '{"classes": ["dog", "cat"], "labels": {"a": 1, "b": 1, "c": 0, "d": 0}}'},
+    "classes and files": {"l.json": json.dumps({"cat": FLAT[:2], "dog": FLAT[2:], "fox": []})},
+    "an object of columns": {"l.json": json.dumps({"photo": FLAT, "kind": PETS})},
+    "one-hot beside metadata": {
+        "a_metadata.csv": table("image,age,sex", IDS, "1122", "fmfm"),
+        "kinds.csv": table("image,cat,dog", IDS, "1100", "0011"),
+    },
+    "labels beside a lone column": {
+        "info.csv": table("file,sex", FLAT, "fmfm"),
+        "labels.csv": table("file,species", FLAT, PETS),
+    },
+    "labels beside predictions": {"labels.csv": table("file,label,prediction", FLAT, PETS, PETS[::-1])},
+    "labels beside ids": {"t.csv": table("file,sender_id,lesion_id,kind", FLAT, "xyxy", "1122", PETS)},
+}
+
+
+@pytest.mark.parametrize("form", SAME_LABELS)
+def test_forms_of_the_same_labels(tree, form):
+    found = listing(tree(*FLAT, tables=SAME_LABELS[form]))
+    assert (found.entries["label"].to_list(), found.skipped) == (PETS, [])
+    assert not set(PETS) & {*found.metadata["key"]}
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        (table("file,background,target", FLAT, "1100", "0011"), ["background"] * 2 + ["target"] * 2),
+        (table("file,blurry,target", FLAT, "1010", "0011"), list("0011")),
+        (table("", FLAT, "1000", "0011", "0100", separator=" "), list("0211")),
+        (table("file,sender_id", FLAT, "xyxy"), [None] * 4),
+    ],
+)
+def test_which_columns_are_labels(tree, text, expected):
+    assert listing(tree(*FLAT, tables={"train.txt": text})).entries["label"].to_list() == expected
+
+
+@pytest.mark.parametrize(("given", "expected"), [(["0"] * 6, None), (["-1"], None), (["0"] * 2, "0")])
+def test_a_test_table_of_one_value_is_a_placeholder_unless_it_may_be_chance(tree, given, expected):
+    tested = [f"images/t{number}.jpg" for number in range(len(given))]
+    tables = {"train.csv": table("file,label", FLAT, "0011"), "test.csv": table("file,label", tested, given)}
+    found = listing(tree(*FLAT, *tested, tables=tables))
+    assert found.entries.filter(split="test")["label"].to_list() == [expected] * len(given)
+    assert (found.classes, len(found.metadata)) == (["0", "1"], 0)
+
+
+def test_tables_that_put_an_image_in_train_and_test_are_both_named(tree):
+    lists = {"train1.txt": FLAT[:2], "test1.txt": FLAT[2:], "trainval.txt": FLAT[:2]}
+    root = tree(*FLAT, tables={name: "\n".join(files) for name, files in lists.items()})
+    assert listing(root).entries["split"].to_list() == ["train", "train", "test", "test"]
+    tree(tables={"train2.txt": "\n".join(FLAT[2:])})
+    with pytest.raises(WorkbenchError, match=r"train2\.txt and test1\.txt disagree: 'images/c\.jpg'"):
+        listing(root)
+
+
+@pytest.mark.parametrize(
+    ("heading", "flags", "expected"),
+    [
+        ("is_valid", ["False", "False", "False", "True"], ["train", "train", "train", "validation"]),
+        ("is_train", "1110", ["train", "train", "train", "test"]),
+        ("is_valid", "1110", [None] * 4),
+    ],
+)
+def test_a_flag_gives_the_splits(tree, heading, flags, expected):
+    root = tree(*FLAT, tables={"t.csv": table(f"name,kind,{heading}", FLAT, PETS, flags)})
+    for source in (root, root / "t.csv"):
+        assert listing(source, label_column="kind").entries["split"].to_list() == expected
+
+
+def test_splits_that_cant_be_read_are_named(tree, caplog):
+    listing(tree(*CLASS_FOLDERS, tables={"train_test_split.txt": "1 0\n2 1\n3 0\n4 1"}))
+    assert "Can't read splits from 'train_test_split.txt'" in caplog.text
+
+
+def test_rows_name_the_images_and_not_their_masks(tree, caplog):
+    tables = {"annotations/trainval.txt": "a 1\nb 2", "annotations/test.txt": "c 1\nd 2"}
+    found = places(tree(*FLAT, *(f"annotations/trimaps/{name}.png" for name in IDS), tables=tables))
+    assert [found.pop(file) for file in FLAT] == [(None, "1"), (None, "2"), ("test", "1"), ("test", "2")]
+    assert set(found.values()) == {(None, None)}
+    assert caplog.text.count("The labels are in the column") == 1
+
+
+def test_vectors_among_the_images_are_no_metadata(tree):
+    root = tree(*FLAT)
+    pl.DataFrame({"path": FLAT, "embedding": [[0.5, 1.0]] * 4, "site": list("nnss")}).write_parquet(root / "v.parquet")
+    found = listing(root)
+    assert (found.classes, set(found.metadata["key"])) == ([], {"site"})
+
+
 def test_a_choice_of_columns_is_the_users(tree):
     root = tree(
         *FLAT, tables={"t.csv": table("file,kind,size,group", [*FLAT, "gone.jpg"], [*PETS, "x"], "ababa", "11223")}
@@ -231,6 +324,8 @@ def test_a_choice_of_columns_is_the_users(tree):
         "file,cat,dog\na.jpg,1,1\nb.jpg,0,1",
         "file,label\na.jpg,cat\na.jpg,dog",
         "a.jpg 0 1\nb.jpg 0\nc.jpg 1\nd.jpg 1 0",
+        "a.jpg 0 1 1\nb.jpg 1 0 0",
+        "Id,Target\na,16 0\nb,7 1 2 0\nc,5",
     ],
 )
 def test_several_labels_for_an_image_are_refused(tree, text):

@@ -1,3 +1,5 @@
+from itertools import product
+
 import pytest
 
 from workbench import WorkbenchError
@@ -29,6 +31,8 @@ def read(root, pattern):
             {"all/a/cat/1.jpg": {"site": "a", "label": "cat"}, "all/b/7/1.jpg": {"site": "b", "label": "7"}},
         ),
         ("{label}.*", {"train/cat.12.jpg": {"label": "cat", "split": "train"}, "test1/12.jpg": {"split": "test"}}),
+        ("{label}.*", {"cat.ax.0.jpg": {"label": "cat"}}),
+        ("{label}_*", {"st. bernard_1.jpg": {"label": "st. bernard"}}),
         ("{label}.*.jpg", {"cat.12.jpg": {"label": "cat"}, "dog.1.JPG": {"label": "dog"}}),
         ("{label}.{n}.*", {"cat.12.jpg": {"label": "cat", "n": "12"}}),
         ("{label}_*", {"images/great_dane_2024_7.jpg": {"label": "great_dane"}, "images/3_1_2.jpg": {"label": "3"}}),
@@ -60,11 +64,10 @@ def test_a_wrong_pattern_is_refused(tree, pattern, cause):
         read(tree("a/cat/1.jpg", "b/cat/1.jpg"), pattern)
 
 
-@pytest.mark.parametrize(
-    ("above", "pattern"), [([""], "{site}/{label}/*"), (["v2/train/", "v2/test/"], "v2/{split}/{site}/{label}/*")]
-)
-def test_a_pattern_that_works_is_suggested_where_the_subfolders_repeat(tree, caplog, above, pattern):
-    root = tree(*(f"{top}{site}/{label}/1.jpg" for top in above for site in "ab" for label in ("cat", "dog")))
+@pytest.mark.parametrize("pattern", ["{site}/{label}/*", "v2/{split}/{site}/{label}/*", "{site}/{split}/{label}/*"])
+def test_a_pattern_that_works_is_suggested_where_the_subfolders_repeat(tree, caplog, pattern):
+    path, values = pattern.replace("*", "1.jpg"), product("ab", ("train", "test"), ("cat", "dog"))
+    root = tree(*(path.format(site=site, split=split, label=label) for site, split, label in values))
     assert {fields["label"] for fields in read(root, None).values()} == {"a", "b"}
     assert f"pattern={pattern!r}" in caplog.text
     assert {fields["label"] for fields in read(root, pattern).values()} == {"cat", "dog"}

@@ -29,9 +29,14 @@ LAYOUTS = {
     "classes called like splits": {
         "train/1.jpg": (None, "train"),
         "test_tube/1.jpg": (None, "test_tube"),
-        "test/1.jpg": (None, "test"),
+        "car/1.jpg": (None, "car"),
     },
     "splits without classes": {"train/cat.1.jpg": ("train", None), "test/1.jpg": ("test", None)},
+    "a folder that stands in for a class": {
+        "train/cat/1.jpg": ("train", "cat"),
+        "test/unknown/1.jpg": ("test", None),
+    },
+    "a class called unknown": {"train/unknown/1.jpg": ("train", "unknown"), "test/unknown/1.jpg": ("test", "unknown")},
     "one split": {"train/1.jpg": ("train", None)},
     "splits wrapped in their own names": {"train/train/1.jpg": ("train", None), "test/test/1.jpg": ("test", None)},
     "a numbered split": {"train/1.jpg": ("train", None), "test1/1.jpg": ("test", None)},
@@ -64,6 +69,31 @@ LAYOUTS = {
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_folder_layouts(tree, layout):
     assert listed(tree(*LAYOUTS[layout])) == LAYOUTS[layout]
+
+
+def test_two_splits_names_are_never_classes(tree):
+    with pytest.raises(WorkbenchError, match="split folders 'test', 'train' there are images in 'samples'"):
+        listed(tree("train/1.jpg", "test/1.jpg", "samples/1.jpg"))
+
+
+@pytest.mark.parametrize(
+    ("folders", "declared", "expected"),
+    [
+        (["DCIM/100CANON"], ["cat", "dog"], []),
+        (["batch0", "batch1"], ["cat", "dog"], []),
+        (["Cat"], ["cat", "dog"], ["Cat"]),
+        (["inbox"], [], ["inbox"]),
+        (["cat", "dog"], ["bird"], ["cat", "dog"]),
+    ],
+)
+def test_folders_that_only_hold_the_images_yield_to_named_classes(tree, folders, declared, expected):
+    root = tree(*(f"{folder}/1.jpg" for folder in folders))
+    listing = sources.locate(str(root)).listing().given_classes(declared)
+    assert listing.classes == listing.entries["label"].drop_nulls().to_list() == expected
+
+
+def test_no_label_column_leaves_batches_unlabelled(tree):
+    assert set(listed(tree("batch0/1.jpg", "batch1/1.jpg"), "none").values()) == {(None, None)}
 
 
 def test_clutter_empty_folders_and_link_loops_are_ignored(tree):
