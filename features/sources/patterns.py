@@ -17,6 +17,7 @@ TOKEN = re.compile(r"\{[^{}/]*\}|\*\*/?|.", re.DOTALL)
 WILDCARDS = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "{}": "[^/]+", "?": "[^/]"}
 # As much as it can before a digit or a dot, or else as little: `{label}_*` finds great_dane in great_dane_2024_7.
 FIELD = r"([^/\d.]+|[^/]+?)"
+CAMERA_PREFIX = r"[-_ ](IMG|DSC[NF]?|PXL)$"  # starts the photo's own name in cat_IMG_1.jpg
 ROLES = ("label", "split", "group")
 
 
@@ -43,6 +44,8 @@ def fields(pattern: str, paths: pl.Series) -> pl.DataFrame:
         log.warning(f"The pattern doesn't fit {examples(others.to_list())}, so it gives them no label or other field.")
     where = Path("the pattern")
     if "label" in found:
+        if "{label}" in pattern.rpartition("/")[2].casefold():
+            found = found.with_columns(found["label"].str.replace(CAMERA_PREFIX, ""))
         found = found.with_columns(labels.from_texts(found["label"], where, chosen=True))
     if "split" in found:
         known = {name: layout.split_in(name) or name for name in found["split"].drop_nulls().unique()}

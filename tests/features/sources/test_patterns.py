@@ -33,6 +33,7 @@ def read(root, pattern):
         ("{label}.*", {"train/cat.12.jpg": {"label": "cat", "split": "train"}, "test1/12.jpg": {"split": "test"}}),
         ("{label}.*", {"cat.ax.0.jpg": {"label": "cat"}}),
         ("{label}_*", {"st. bernard_1.jpg": {"label": "st. bernard"}}),
+        ("{label}_*", {"cat_IMG_1.jpg": {"label": "cat"}, "cat_0.jpg": {"label": "cat"}}),
         ("{label}.*.jpg", {"cat.12.jpg": {"label": "cat"}, "dog.1.JPG": {"label": "dog"}}),
         ("{label}.{n}.*", {"cat.12.jpg": {"label": "cat", "n": "12"}}),
         ("{label}_*", {"images/great_dane_2024_7.jpg": {"label": "great_dane"}, "images/3_1_2.jpg": {"label": "3"}}),
