@@ -16,7 +16,7 @@ from workbench.errors import WorkbenchError
 from workbench.features import reading
 from workbench.features.sources import lists, own_vectors, parquet
 from workbench.features.sources.listing import ReadOptions, Source, file_stamp
-from workbench.tables import frames, vector_tables
+from workbench.tables import formats, frames, vector_tables
 
 ROWS_PER_WRITE = 256
 BASE = "base.json"  # holds the folder that the frame's relative paths start at
@@ -59,8 +59,8 @@ def source(folder: Path, options: ReadOptions) -> Source:
 
 def _joined(files: list[Path]) -> pl.DataFrame:
     if len(files) == 1:
-        return pl.read_parquet(files[0], glob=False)
-    splits = (pl.read_parquet(f, glob=False).with_columns(split=pl.lit(f.name.partition("-")[0])) for f in files)
+        return formats.read_parquet(files[0])
+    splits = (formats.read_parquet(file).with_columns(split=pl.lit(file.name.partition("-")[0])) for file in files)
     return pl.concat(splits, how="diagonal_relaxed")
 
 

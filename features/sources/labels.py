@@ -13,11 +13,10 @@ from workbench.errors import WorkbenchError, examples
 from workbench.tables import Table, matching, missing
 
 log = logging.getLogger("workbench")
-UNLABELLED = frozenset({"unlabelled", "unlabeled"})
+UNLABELLED = missing.UNLABELLED
 # As JSON, Python and Label Studio write them.
 LIST = re.compile(r"""(?:\{"choices": ?)?\[ ?((?:(?:"[^"]*"|'[^']*'|-?\d+)(?:, ?| ?(?=\])))*)\]\}?""")
 ITEM = re.compile(r""""([^"]*)"|'([^']*)'|(-?\d+)""")
-WHOLE = r"(?i)^-?\d+(\.0+)?$|^-?\d(\.\d+)?e\+0\d$"  # as pandas writes integers with gaps, and NumPy any
 ONE_LABEL = "The workbench takes one label for each image: keep one, or make a data set for each label."
 
 
@@ -31,10 +30,7 @@ def from_texts(texts: pl.Series, file: Path, *, chosen: bool = False) -> pl.Seri
             fix = f"If each is one class, say so with {hints.option('label_column', texts.name)}."
             raise WorkbenchError(f"{found} {ONE_LABEL} {fix}")
         log.warning(f"{found} Each combination is taken as a class.")
-    given = labels.drop_nulls().unique()
-    if given.str.contains(WHOLE).all() and all(float(text).is_integer() for text in given):
-        return labels.replace({t: f"{float(t):.0f}" if "+" in t else t.partition(".")[0] for t in given})
-    return labels
+    return missing.as_integers(labels)
 
 
 def one_hot_columns(table: Table, candidates: Sequence[str]) -> list[str]:

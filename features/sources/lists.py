@@ -15,6 +15,7 @@ from workbench.features.sources import listing as shared
 from workbench.features.sources.image_tables import ImageTable
 from workbench.features.sources.listing import Listing, ReadOptions, Source, canonical, file_stamp
 from workbench.features.sources.lookup import ImageNames
+from workbench.features.sources.table_labels import CIRCUMSTANCES
 from workbench.tables import formats, matching
 
 log = logging.getLogger("workbench")
@@ -66,7 +67,7 @@ def _rows(table: tables.Table, chosen: str | None, root: str, beside: ImageNames
     path = table.path
     if (of_paths := columns.of_paths(table, beside.could_name)) is None:
         raise WorkbenchError(f"{path} needs a column called 'path'. It has {examples(table.columns.columns, most=10)}.")
-    of_labels = columns.of_labels(table, of_paths, chosen)
+    of_labels = columns.of_labels(table, of_paths, chosen, CIRCUMSTANCES)
     of_splits = columns.of_splits(table, [of_paths, *of_labels])
     labels, splits = columns.read_labels(table, of_labels, chosen), shared.splits_of(table.texts(of_splits), path)
     columns.note_a_guess(of_labels, chosen)

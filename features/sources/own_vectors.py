@@ -12,6 +12,7 @@ from workbench.features import reading
 from workbench.features.sources import columns, lists, patterns
 from workbench.features.sources import listing as shared
 from workbench.features.sources.listing import Listing, ReadOptions, Source, canonical, file_stamp
+from workbench.features.sources.table_labels import CIRCUMSTANCES
 from workbench.tables import Table, matching, vector_tables
 from workbench.tables.vector_tables import VectorTable
 
@@ -40,13 +41,15 @@ def read(given: object, name: str) -> VectorTable:
 
 def _listing(path: Path, options: ReadOptions, base: Path) -> Listing:
     found = read(path, options.vectors or "")
+    if found.left_out:
+        log.info(f"Left out these columns, which have several values in a cell: {examples(found.left_out)}.")
     of_paths = matching.heading(found.table.columns.columns, tables.PATH_COLUMNS)
     files = _files(found.table, of_paths, base)
     of_ids = matching.heading(found.table.columns.columns, vector_tables.ID_COLUMNS)
     others = [column for column in found.table.columns if column.name not in (of_ids, of_paths)]
     table = Table(found.table.path, pl.DataFrame([found.ids.alias(of_ids or "image_id"), *others]), found.table.rows)
     of_ids = table.columns.columns[0]
-    of_labels = columns.of_labels(table, of_ids, options.label_column)
+    of_labels = columns.of_labels(table, of_ids, options.label_column, CIRCUMSTANCES)
     of_splits = columns.of_splits(table, [of_ids, *of_labels])
     columns.note_a_guess(of_labels, options.label_column)
     # A row without a file has no content but its vector, whose hash stands where a file's stamp would.

@@ -30,9 +30,10 @@ NOT_LABELS = (*IMAGE_COLUMNS, *shared.SPLIT_COLUMNS, *shared.GROUP_COLUMNS, *sha
 
 def from_files(origin: Path, files: list[Path], options: ReadOptions) -> Source | None:
     """A folder or a file as a source, if its files are Parquet with images in them."""
-    parquets = [f for f in files if f.suffix.lower() == formats.PARQUET and reading.image_column(_open(f).schema_arrow)]
-    if not parquets:
+    parquets = [file for file in files if file.suffix.lower() == formats.PARQUET]
+    if not any(file.is_file() and _has_images(file) for file in parquets):
         return None
+    parquets = list(filter(_has_images, parquets))  # among the shards, a broken link is an error
     if options.pattern:
         raise WorkbenchError(f"The images in {origin} are rows, without paths. Leave out {hints.option('pattern')}.")
     by_split: dict[str, list[Path]] = {}
@@ -95,6 +96,10 @@ def _place(path: Path) -> tuple[str, str]:
     if sharded := re.fullmatch(r"([\w.]+)-\d+-of-\d+.*", path.stem):
         return sharded[1], str(path.parent)
     return _split_word(path.stem) or "train", str(path.parent)
+
+
+def _has_images(file: Path) -> bool:
+    return reading.image_column(_open(file).schema_arrow) is not None
 
 
 def _open(file: Path) -> Any:

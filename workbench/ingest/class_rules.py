@@ -10,11 +10,11 @@ from typing import Any
 
 import polars as pl
 
-from workbench import hints, tables
+from workbench import hints
 from workbench.errors import WorkbenchError, examples, unknown
 from workbench.ingest.remembered import takes_back
 from workbench.store import Reader, Transaction
-from workbench.tables import matching
+from workbench.tables import class_lists, matching, missing
 
 log = logging.getLogger("workbench")
 DROPPED = "its class is dropped"
@@ -23,15 +23,13 @@ Step = dict[str, str | None]  # classes and their new names, or None to drop the
 
 
 def read_names(given: NameList) -> list[str]:
-    """The names in a file with one a line, in a text with commas, or in a list."""
+    """The names in a file, in a text with commas, or in a list."""
     if not isinstance(given, str | os.PathLike):
         return list(map(str, given))
     text = os.fspath(given)
-    in_file = "," not in text or (len(text) < 256 and Path(text).expanduser().is_file())
-    lines = [line for line in tables.read_text(Path(text)).splitlines() if line.strip()] if in_file else [text]
-    if text.lower().endswith(".csv") and matching.heading(lines[:1], (*tables.LABEL_COLUMNS, "classes", "name")):
-        del lines[0]
-    return [name.strip() for name in (lines[0].split(",") if len(lines) == 1 else lines) if name.strip()]
+    if "," not in text or (len(text) < 256 and Path(text).expanduser().is_file()):
+        return class_lists.read(Path(text))
+    return [name.strip() for name in text.split(",") if name.strip()]
 
 
 @dataclass(frozen=True)
@@ -115,6 +113,19 @@ def save(transaction: Transaction, dataset: str, rules: ClassRules) -> None:
     )
 
 
+def follow(rules: ClassRules, renamed: Mapping[str, str]) -> ClassRules:
+    """The rules after the source `renamed` some of its classes."""
+    steps = []
+    for step in rules.steps:
+        pairs = sorted(step.items(), key=lambda pair: pair[0] in renamed)  # last, to replace a rule of a former class
+        step = {renamed.get(old, old): new and renamed.get(new, new) for old, new in pairs}
+        steps.append({old: new for old, new in step.items() if old != new})
+    if steps != rules.steps:
+        moves = [f"{old} to {new}" for old, new in renamed.items()]
+        log.info(f"What you renamed, merged or dropped follows the source's renaming of {examples(moves)}.")
+    return ClassRules(rules.declared, steps)
+
+
 def declare(rules: ClassRules, names: Sequence[str] | None, found: Sequence[str]) -> ClassRules:
     """The rules with these classes declared, for a source that has the classes `found`."""
     if names is None:
@@ -144,11 +155,12 @@ def edit(rules: ClassRules, edits: ClassEdits, originals: Sequence[str]) -> Clas
         del next(step for step in reversed(rules.steps) if old in step)[old]
     for asked in (edits.rename, [(name, None) for name in edits.drop]):
         if asked:
-            _add_step(rules, asked, rules.classes(originals))
+            _add_step(rules, asked, originals)
     return ClassRules(rules.declared, [step for step in rules.steps if step])
 
 
-def _add_step(rules: ClassRules, asked: Sequence[str | tuple[str, str | None]], classes: list[str]) -> None:
+def _add_step(rules: ClassRules, asked: Sequence[str | tuple[str, str | None]], originals: Sequence[str]) -> None:
+    classes = rules.classes(originals)
     known = {*classes, *(old for step in rules.steps for old in step)}
     pairs = [_pair(each, known) if isinstance(each, str) else each for each in asked]
     olds = matching.names((old for old, _ in pairs), known)
@@ -166,7 +178,10 @@ def _add_step(rules: ClassRules, asked: Sequence[str | tuple[str, str | None]], 
     step: Step = {}
     for old, new in wanted.items():
         last = next((s for s in reversed(rules.steps) if old in s or old in s.values()), {})
-        if old in last and new == old:
+        related = [pair for s in rules.steps for pair in s.items() if {old, new} & set(pair)]
+        if new and related == [(new, old)] and old not in originals:  # renamed back
+            del last[new]
+        elif old in last and new == old:
             del last[old]
         elif old in last and (old not in classes or last[old] == new):
             last[old] = new
@@ -185,7 +200,10 @@ def _pair(text: str, known: Collection[str]) -> tuple[str, str]:
 
 
 def _tidy(name: str) -> str:
-    return " ".join(unicodedata.normalize("NFC", name).split())
+    name = " ".join(unicodedata.normalize("NFC", name).split())
+    if name and (name in missing.ALWAYS or name.casefold() in missing.UNLABELLED):
+        raise WorkbenchError(f"A class can't be called {name!r}, which means no label in a source. Give another name.")
+    return name
 
 
 def edits_from(classes: NameList | None, rename: Any, drop: Any, restore: Any) -> ClassEdits:

@@ -2,7 +2,7 @@
 
 import logging
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,7 +11,7 @@ import polars as pl
 from workbench import hints, tables
 from workbench.errors import WorkbenchError, examples, unknown
 from workbench.ingest.class_rules import ClassRules
-from workbench.tables import matching
+from workbench.tables import matching, missing
 
 log = logging.getLogger("workbench")
 ACTIONS = ("relabel", "exclude", "undo")
@@ -91,6 +91,7 @@ def merge(
             f"Its ids look like {images['image_id'][0]!r}. Nothing was changed."
         )
     known = rules.origins([*classes, *stored["label"].drop_nulls()])
+    asked = _without_gaps(asked, known)
     labels = matching.names(asked["label"].drop_nulls(), known)
     spellings: dict[str, str] = {}
     for label in asked["label"].drop_nulls().unique(maintain_order=True):
@@ -112,6 +113,18 @@ def merge(
     new = new.with_columns(pl.col("label").replace(known))
     new = new.filter((pl.col("action") == "exclude") | pl.col("label").ne_missing(pl.col("source_label")))
     return pl.concat([stored.join(asked, on="image_id", how="anti"), new[_STORED]]).sort("image_id")
+
+
+def _without_gaps(asked: pl.DataFrame, classes: Collection[str]) -> pl.DataFrame:
+    """Labels as a source's are read: a word such as `nan` is none, unless a class is called so, and `1.0` is `1`."""
+    written = asked["label"]
+    is_class = written.is_in(list(matching.names(written.drop_nulls(), classes)))
+    is_gap = ~is_class & (missing.as_null(written).is_null() | written.str.to_lowercase().is_in(missing.UNLABELLED))
+    if gaps := asked.filter(is_gap)["image_id"].to_list():
+        log.info(f"The corrections give these images no label, so they stay as they are: {examples(gaps)}.")
+    asked = asked.with_columns(is_class=is_class).filter(~is_gap.fill_null(False))
+    label = pl.when("is_class").then("label").otherwise(missing.as_integers(asked["label"]))
+    return asked.with_columns(label).drop("is_class")
 
 
 def relabel(images: pl.DataFrame, stored: pl.DataFrame) -> pl.DataFrame:

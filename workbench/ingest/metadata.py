@@ -10,37 +10,30 @@ from workbench import hints, tables
 from workbench.errors import WorkbenchError, examples
 from workbench.ingest.remembered import takes_back
 from workbench.store import Transaction
-from workbench.tables import matching
+from workbench.tables import matching, missing
 from workbench.wording import count
 
 log = logging.getLogger("workbench")
 COLUMNS = pl.Schema(dict.fromkeys(("image_id", "key", "value"), pl.String))
 CELL = ["image_id", "key"]
+SAMPLE = 500  # cells of a column that are looked up
 
 
 def read(source: Any) -> pl.DataFrame:
-    """A table's cells as COLUMNS, with NULL for an empty one. No rows stand for taking all given metadata back."""
+    """A table as text, with NULL for an empty cell. No rows stand for taking all given metadata back."""
     if takes_back(source):
-        return COLUMNS.to_frame()
-    table = tables.read(source, tables.IMAGE_COLUMNS)
+        return pl.DataFrame()
+    table = tables.read(source, tables.IMAGE_COLUMNS, any_header=True)
     table.require_rows()
-    names = table.columns.columns
-    image = matching.heading(names, tables.IMAGE_COLUMNS)
-    keys = [name for name in names if name != image and not name.startswith(tables.UNNAMED)]
-    if image is None or not keys:
-        raise WorkbenchError(
-            f"{table.path} needs the column image_id and at least one other. It has {examples(names, most=6)}."
-        )
-    if special := [key for key in keys if matching.heading([key], ("label", "split", "group"))]:
-        log.info(f"As metadata, {examples(special)} can be queried, but changes no image's label, split or group.")
-    ids = pl.DataFrame({"image_id": table.filled(image)})
-    return pl.concat(ids.with_columns(key=pl.lit(key), value=table.texts(key)) for key in keys)
+    if len(names := table.columns.columns) < 2:
+        raise WorkbenchError(f"{table.path} needs the column image_id and at least one other. It has {names[0]!r}.")
+    return pl.DataFrame([table.texts(name).str.normalize("NFC") for name in names])
 
 
 def update_given(
     transaction: Transaction, dataset: str, asked: pl.DataFrame | None, images: pl.DataFrame, others: Sequence[str]
 ) -> pl.DataFrame:
-    """Bring `given_metadata` up to date with the source's images and the cells that are `asked`, and return it.
+    """Bring `given_metadata` up to date with the source's images and the table that is `asked`, and return it.
 
     `others` are the ids of the source's images that weren't read. A new cell replaces the old, and an empty one
     removes it.
@@ -79,12 +72,23 @@ def _follow_renames(given: pl.DataFrame, images: pl.DataFrame) -> pl.DataFrame:
     return given.with_columns(image_id=pl.coalesce("new_id", "image_id")).drop("new_id")
 
 
-def _matched(asked: pl.DataFrame, known: list[str]) -> pl.DataFrame:
+def _matched(table: pl.DataFrame, known: list[str]) -> pl.DataFrame:
     """The cells under the source's own ids. A table often covers more images than a source has, which is no mistake."""
-    written = asked["image_id"].unique(maintain_order=True).to_list()
+    by_name = _by_name(known)
+    image = _image_column(table, known, by_name)
+    if table[image].has_nulls():
+        raise WorkbenchError(f"Some rows of the {hints.option('metadata')} have no {image}. Fill or delete them.")
+    if image not in tables.IMAGE_COLUMNS and (image in by_name or image in known):
+        raise WorkbenchError(f"The {hints.option('metadata')} needs a header row, as in image_id,site.")
+    keys = [name for name in table.columns if name != image and not name.startswith(tables.UNNAMED)]
+    if special := [key for key in keys if matching.heading([key], ("label", "split", "group"))]:
+        log.info(f"As metadata, {examples(special)} can be queried, but changes no image's label, split or group.")
+    rows = table[image].to_frame("image_id")
+    cells = (rows.with_columns(key=pl.lit(key), value=missing.as_null(table[key])) for key in keys)
+    asked = pl.concat([COLUMNS.to_frame(), *cells])
+    written = table[image].unique(maintain_order=True).to_list()
     ids = matching.paths(written, known)
     if len(ids) < len(written):
-        by_name = _by_name(known)
         ids = {text: owner for text in written if (owner := by_name.get(matching.plain_path(text)))} | ids
     strangers = [image_id for image_id in written if image_id not in ids]
     if not ids:
@@ -101,6 +105,20 @@ def _matched(asked: pl.DataFrame, known: list[str]) -> pl.DataFrame:
             f"Ignored the metadata of {count(len(strangers), 'image')} that the source lacks: {examples(strangers)}."
         )
     return asked.with_columns(pl.col("value").list.first())
+
+
+def _image_column(table: pl.DataFrame, known: list[str], by_name: dict[str, str | None]) -> str:
+    """The column that names images. Bare numbers count last, since any row's number seems to name 1.jpg."""
+    usual = [name for wanted in tables.IMAGE_COLUMNS if (name := matching.heading(table.columns, [wanted]))]
+    sample, ids = table.gather_every(len(table) // SAMPLE + 1), set(known)
+
+    def evidence(name: str) -> tuple[int, int]:
+        cells = set(map(matching.plain_path, sample[name].drop_nulls()))
+        named = [cell for cell in cells if cell in ids or cell.rpartition("/")[2] in by_name]
+        numbers = len(named) if name in (usual or table.columns[:1]) else 0
+        return sum(not cell.isdecimal() for cell in named), numbers
+
+    return max([*usual, *table.columns], key=evidence)
 
 
 def _by_name(ids: list[str]) -> dict[str, str | None]:

@@ -80,6 +80,7 @@ def register(store: Store, name: str, contents: Contents, edits: Edits | None = 
         _keep_splits(transaction, name, sightings.saved_again(seen, contents.images, same_place=same_place))
         rows = _with_splits(transaction, name, listed, listed is contents.images, lasting=test_source == best_source)
 
+        once_tested = set(rules.apply(rows.filter(split="test")["label"].unique()))
         rows = rows.with_columns(_labels_and_reasons(corrected, rules))
         left_out, rows = rows.select("image_id", "reason").drop_nulls(), rows.filter(pl.col("reason").is_null())
         if rows.is_empty():
@@ -89,8 +90,9 @@ def register(store: Store, name: str, contents: Contents, edits: Edits | None = 
             classes, digests.of_rows(rows.select("image_id", "image_hash", "split", "label", "unit"))
         )
         revision = _number(transaction, name, history, content_hash, best_source)
-        is_changed = not before or revision != before.revision
-        notes = [*splits.notes(rows, test_source), *_moves(transaction, name, rows, test_source)] if is_changed else []
+        notes = []
+        if not before or revision != before.revision:
+            notes = [*splits.notes(rows, test_source, once_tested), *_moves(transaction, name, rows, test_source)]
 
         dataset = Dataset(name, contents.source, revision, classes, contents.mirrorable, content_hash, contents.stamp)
         row = pl.DataFrame([vars(dataset)], schema_overrides={"classes": pl.List(pl.String)}).drop("name")
@@ -110,8 +112,11 @@ def _corrected(
 ) -> tuple[pl.DataFrame, ClassRules]:
     """Bring the stored corrections and class rules up to date. Returns the corrected images, and the rules."""
     stored = transaction.sql("SELECT * EXCLUDE (dataset) FROM corrections WHERE dataset = ?", [name])
+    rules = class_rules.load(transaction, name)
+    if rules.steps:
+        rules = class_rules.follow(rules, sightings.renamed_classes(seen, contents.images, merges=False))
     stored, seen = sightings.follow(stored, seen, contents.images)
-    rules = class_rules.declare(class_rules.load(transaction, name), edits.classes.declare, contents.classes)
+    rules = class_rules.declare(rules, edits.classes.declare, contents.classes)
     classes = rules.with_declared(contents.classes)
     rules = class_rules.edit(rules, edits.classes, [*classes, *stored["label"].drop_nulls().unique()])
     class_rules.save(transaction, name, rules)
@@ -192,8 +197,8 @@ def _moves(transaction: Transaction, name: str, rows: pl.DataFrame, test_source:
     before = transaction.sql(
         "SELECT DISTINCT image_hash, split FROM images WHERE dataset = ? AND label IS NOT NULL", [name]
     )
-    labelled = rows.drop_nulls("label")
-    if moved := len(before.join(rows, on=before.columns, how="anti").join(labelled, on="image_hash", how="semi")):
+    arrived = rows.drop_nulls("label").join(before, on=before.columns, how="anti")
+    if moved := len(before.join(rows, on=before.columns, how="anti").join(arrived, on="image_hash", how="semi")):
         notes.append(f"{moved:,} images changed their split, since the source's own splits changed.")
     return notes
 

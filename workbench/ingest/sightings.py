@@ -44,10 +44,9 @@ def saved_again(seen: pl.DataFrame, images: pl.DataFrame, *, same_place: bool) -
 
 def follow(corrections: pl.DataFrame, seen: pl.DataFrame, images: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
     """The corrections and the sightings, brought up to date with the source's images."""
-    if len(corrections):
-        renamed = _renamed_classes(seen, images)
-        corrections = corrections.with_columns(pl.col("label", "source_label").replace(renamed))
-        seen = seen.with_columns(pl.col("label").replace(renamed))
+    renamed = renamed_classes(seen, images)
+    corrections = corrections.with_columns(pl.col("label", "source_label").replace(renamed))
+    seen = seen.with_columns(pl.col("label").replace(renamed))
     here = images.select(*KEY, "label").join(seen.select(*KEY, "undecided"), on=KEY, how="left")
     is_corrected = pl.col("image_hash").is_in(corrections["image_hash"].implode())
     here = here.select(*KEY, "label", absences=0, undecided=pl.col("undecided").fill_null(True) & is_corrected)
@@ -66,18 +65,26 @@ def decide(seen: pl.DataFrame, corrections: pl.DataFrame) -> pl.DataFrame:
     return seen.with_columns(pl.col("undecided") & ~pl.col("image_hash").is_in(corrections["image_hash"].implode()))
 
 
-def _renamed_classes(seen: pl.DataFrame, images: pl.DataFrame) -> dict[str, str]:
-    """The new name of each class that is gone: that of a class which got most of its images, and had few others."""
-    old = seen.filter(absences=0).select("image_hash", old="label").drop_nulls().unique()
-    gone = old.filter(~pl.col("old").is_in(images["label"].drop_nulls().unique().implode()))
+def renamed_classes(seen: pl.DataFrame, images: pl.DataFrame, *, merges: bool = True) -> dict[str, str]:
+    """The new name of each class that is gone: that of a class which got most of its last images.
+
+    That class had few images but those that came from the old one, now or earlier. Without `merges` it had none.
+    """
+    labels = images["label"].drop_nulls().unique().implode()
+    gone = seen.filter(~pl.col("label").is_in(labels)).rename({"label": "old"})
     if gone.is_empty():
         return {}
-    sizes = dict(old["old"].value_counts().rows())
-    moves = gone.join(images.select("image_hash", "label").drop_nulls().unique(), on="image_hash")
-    moves = moves.group_by("old", "label").len()
-    most = pl.max_horizontal(pl.col("old", "label").replace_strict(sizes, default=0))
-    renames = moves.filter(2 * pl.col("len") > most).unique("label", keep="none").unique("old", keep="none")
-    return dict(renames.select("old", "label").rows())
+    gone = gone.group_by("old", "image_hash").agg(pl.col("absences").min())
+    gone = gone.with_columns(last=pl.col("absences") == pl.col("absences").min().over("old"))
+    before = seen.filter(absences=0).select("image_hash", "label").drop_nulls().unique()
+    moves = gone.with_columns(size=pl.col("last").sum().over("old"))
+    moves = moves.join(images.select("image_hash", "label").drop_nulls().unique(), on="image_hash")
+    moves = moves.join(before.with_columns(early=True), on=before.columns, how="left")
+    moves = moves.group_by("old", "label", "size").agg(pl.len(), pl.col("last", "early").sum())
+    had = pl.col("label").replace_strict(dict(before["label"].value_counts().rows()), default=0, return_dtype=pl.Int64)
+    renames = moves.filter(2 * pl.col("last") > pl.col("size"), 2 * pl.col("len") > had)
+    renames = renames.unique("label", keep="none").unique("old", keep="none")
+    return dict(renames.filter(merges | (pl.col("early") == had)).select("old", "label").rows())
 
 
 @dataclass

@@ -1,5 +1,7 @@
 """Giving images a split when their source doesn't."""
 
+from collections.abc import Collection
+
 import numpy as np
 import polars as pl
 
@@ -72,8 +74,8 @@ def assign(
     return images.drop("before", "new"), assigned
 
 
-def notes(images: pl.DataFrame, source: str) -> list[str]:
-    """What the user should know about the splits of the images that are in use."""
+def notes(images: pl.DataFrame, source: str, once_tested: Collection[str] = ()) -> list[str]:
+    """What the user should know about the images in use. `once_tested` classes had test images before corrections."""
     labelled = images.drop_nulls("label")
     tested, trained = labelled.filter(split="test"), labelled.filter(pl.col("split") != "test")
     found = []
@@ -84,16 +86,18 @@ def notes(images: pl.DataFrame, source: str) -> list[str]:
             f"There is no labelled test split, so {len(tested) / len(labelled) * 100:.0f} % of the labelled images "
             f"({len(tested):,} of {len(labelled):,}) are held out as one."
         )
-    if untested := sorted(set(labelled["label"].unique()) - set(tested["label"].unique())):
-        cause = (
-            "A class needs two images that are neither copies nor in one group, and no earlier split changes."
-            if source == "drawn"
-            else "The source supplies none."
-        )
-        found.append(
-            f"No test images for {count(len(untested), 'class', 'classes')}, which balanced accuracy therefore "
-            f"leaves out: {examples(untested, most=10)}. {cause}"
-        )
+    untested = set(labelled["label"].unique()) - set(tested["label"].unique())
+    too_few = "A class needs two images that are neither copies nor in one group, and no earlier split changes."
+    causes = {
+        too_few if source == "drawn" else "The source supplies none.": untested.difference(once_tested),
+        "Corrections excluded or relabelled those that there were.": untested.intersection(once_tested),
+    }
+    found += [
+        f"No test images for {count(len(classes), 'class', 'classes')}, which balanced accuracy therefore "
+        f"leaves out: {examples(sorted(classes), most=10)}. {cause}"
+        for cause, classes in causes.items()
+        if classes
+    ]
     if leaked := len(tested.join(trained, on="unit", how="semi")):
         found.append(
             f"{leaked:,} of the test images share their content or group with a training image, which flatters scores. "

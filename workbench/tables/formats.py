@@ -1,5 +1,6 @@
 """The rows of text cells in a file, before anyone knows which of them is the header."""
 
+import codecs
 import csv
 import io
 import json
@@ -54,7 +55,7 @@ def read_text(path: Path) -> str:
 def _decoded(path: Path, data: bytes) -> str:
     from bs4.dammit import UnicodeDammit
 
-    if not data:
+    if data in (b"", codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
         return ""
     text = UnicodeDammit(data, user_encodings=ENCODINGS)
     accepted = text.original_encoding in (text.detector.sniffed_encoding, *ENCODINGS)
@@ -65,15 +66,25 @@ def _decoded(path: Path, data: bytes) -> str:
     return text.unicode_markup
 
 
-def read_parquet(path: Path, data: bytes) -> pl.DataFrame:
-    """The fields of a struct become columns called `struct.field`."""
+def read_parquet(path: Path, data: bytes | None = None) -> pl.DataFrame:
+    """The fields of a struct become columns called `struct.field`, and a ClassLabel's numbers become its names.
+
+    Without `data` the file is read whatever its size, as vectors need.
+    """
     try:
-        scan = pl.scan_parquet(data)
-        require_shape(path, scan.select(pl.len()).collect().item(), len(scan.collect_schema()))
+        scan = pl.scan_parquet(path.expanduser() if data is None else data, glob=False)
+        if data is not None:
+            require_shape(path, scan.select(pl.len()).collect().item(), len(scan.collect_schema()))
         rows = scan.collect()
+        declared = pl.read_parquet_metadata(path.expanduser() if data is None else data).get("huggingface")
     except (pl.exceptions.PolarsError, OSError) as error:
         raise WorkbenchError(f"{path} is not a readable Parquet file: {error}") from error
-    return rows.unnest([name for name, kind in rows.schema.items() if kind == pl.Struct], separator=".")
+    for column, names in class_names(declared).items():
+        rows = with_class_names(rows, column, names, path) if column in rows.columns else rows
+    structs = {name: kind.to_schema() for name, kind in rows.schema.items() if isinstance(kind, pl.Struct)}
+    # A picture among vectors stays one cell, since its `path` names no file.
+    plain = [name for name, fields in structs.items() if data is not None or pl.Binary not in fields.values()]
+    return rows.unnest(plain, separator=".")
 
 
 def readings(path: Path, data: bytes, *, spaces: bool = False) -> dict[str, Grid]:
@@ -175,3 +186,14 @@ def class_names(declaration: str | bytes | None) -> dict[str, list[str]]:
     """The names behind each ClassLabel column, from what `datasets` writes into a Parquet or Arrow file's metadata."""
     declared = json.loads(declaration or "{}").get("info", {}).get("features", {})
     return {name: kind["names"] for name, kind in declared.items() if isinstance(kind, dict) and "names" in kind}
+
+
+def with_class_names(frame: pl.DataFrame, column: str, names: list[str], path: Path) -> pl.DataFrame:
+    """Class numbers from 0 as their names, and -1 as no class."""
+    if not frame[column].dtype.is_numeric():
+        return frame
+    numbers = frame[column].cast(pl.Float64).fill_nan(None)
+    if not (numbers.is_between(-1, len(names) - 1) & (numbers % 1 == 0)).all():
+        raise WorkbenchError(f"{path} has label numbers outside its {len(names)} class names.")
+    named = numbers.cast(pl.Int64).replace_strict(dict(enumerate(names)), default=None, return_dtype=pl.String)
+    return frame.with_columns(named)

@@ -19,6 +19,7 @@ def to_polars(frame: Any) -> pl.DataFrame:
         frame = frame.collect()
     elif hasattr(frame, "reset_index") and hasattr(frame, "columns"):
         is_new = any(frame.index.names) and not set(frame.index.names) & set(frame.columns)
+        is_new = is_new or (frame.index.inferred_type == "string" and not {"index", frame.index.name} & set(frame))
         frame = frame.reset_index(drop=not is_new).rename(columns=str)
         if frame.columns.has_duplicates:
             raise WorkbenchError("The frame has several columns of one name. Keep one of each.")

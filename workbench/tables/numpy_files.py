@@ -33,7 +33,7 @@ def load(path: Path) -> dict[str, Any]:
 def columns(arrays: dict[str, Any], path: Path) -> tuple[dict[str, Any], list[str] | None]:
     """The arrays that have a row for each image, and the names in one called `classes`."""
     arrays = dict(arrays)
-    of_classes = matching.heading(arrays, ("classes", "class_names"))
+    of_classes = matching.heading(arrays, ("classes", "class_names", "target_names", "label_names"))
     classes = [str(name) for name in arrays.pop(of_classes).ravel()] if of_classes else None
     arrays = {name: array for name, array in arrays.items() if array.ndim}
     shapes = {name: array.shape for name, array in arrays.items()}

@@ -66,8 +66,11 @@ class Table:
         return texts.str.replace(" e-2", "e-2", literal=True).cast(pl.Float64, strict=False)
 
 
-def read(source: Any, expected: Sequence[str], or_else: Sequence[str] = ()) -> Table:
-    """A frame, or the table in a file whose header has some of the expected column names or else of the others."""
+def read(source: Any, expected: Sequence[str], or_else: Sequence[str] = (), *, any_header: bool = False) -> Table:
+    """A frame, or the table in a file whose header has some of the expected column names or else of the others.
+
+    With `any_header`, the first row serves where no row has any.
+    """
     if not frames.is_path(source):
         frame = frames.to_polars(source)
         return Table(Path("the frame"), frame, range(len(frame)))
@@ -80,9 +83,13 @@ def read(source: Any, expected: Sequence[str], or_else: Sequence[str] = ()) -> T
         found = set(map(matching.heading_key, cells))
         return len(found & keys) * (len(other_keys) + 1) or len(found & other_keys)
 
-    rows, position = find_header(
-        path, hits, f"a header row with a column such as {' or '.join(map(repr, expected[:2]))}"
-    )
+    readings = formats.readings(path, formats.read_bytes(path))
+    found = best_header(path, readings, hits)
+    if not found and any_header and (widest := best_header(path, readings, lambda cells: len(cells) > 1)):
+        found = widest[0], 0
+    if not found:
+        raise no_header(path, readings, f"a header row with a column such as {' or '.join(map(repr, expected[:2]))}")
+    rows, position = found
     return from_rows(path, next(islice(rows, position, None))[1], rows)
 
 

@@ -9,6 +9,7 @@ import pytest
 
 from tests.synthetic import blobs
 from workbench import WorkbenchError
+from workbench.tables import vector_tables
 
 CLASSES = np.array(["ant", "bee", "cat"])
 UNIT, NUMBERS = blobs((60, 40, 20), np.eye(3, 16), 0.25, seed=0)
@@ -139,9 +140,70 @@ def test_a_vector_without_a_direction_is_skipped(ws):
         (pl.DataFrame(COLUMNS), "mine", "has no vectors"),
         ({"X": X, "y": NUMBERS[:5]}, "mine", "one row per image"),
         (X, "clip-b32", "can't be called"),
+        ({"X": [[1.0, 2.0], [1.0]]}, "mine", "differ in length"),
+        ({"X": X[:2], "y": [[1, 0, 1], [0, 1, 0]]}, "mine", "several labels"),
+        ({"X": X[:2], "y": [[0.1, 0.9], [0.8, 0.2]]}, "mine", "holds scores"),
+        (pl.DataFrame({"vector": X[:2], "label": [["a", "b"], ["a"]]}), "mine", "several labels"),
     ],
 )
 def test_bad_input_stores_nothing(ws, given, name, problem):
     with pytest.raises(WorkbenchError, match=problem):
         ws.add(given, name="d", vectors=name)
     assert ws.sql("SELECT dataset FROM datasets UNION SELECT encoder FROM encoders").is_empty()
+
+
+def unit(given):
+    return vector_tables.read(given).vectors
+
+
+def test_numbered_columns_go_by_their_numbers_and_printed_arrays_are_lists(tmp_path):
+    for heading in ("f{}", "{}", "resnet50_{}", "emb[{}]"):
+        frame = pl.DataFrame(X, [heading.format(n) for n in range(16)])
+        np.testing.assert_allclose(unit(frame.select(sorted(frame.columns))), UNIT, atol=1e-6)
+    pd.DataFrame({"embedding": list(X)}).to_csv(tmp_path / "v.csv")
+    np.testing.assert_allclose(unit(tmp_path / "v.csv"), UNIT, atol=1e-6)
+
+
+def test_a_column_of_lists_beside_numbered_columns():
+    scores = pl.DataFrame(np.ones((120, 10)), [f"prob_{n}" for n in range(10)])
+    np.testing.assert_allclose(unit(scores.with_columns(emb=X)), UNIT, atol=1e-6)
+    np.testing.assert_allclose(unit(wide().with_columns(box=X[:, :4])), UNIT, atol=1e-6)
+    with pytest.raises(WorkbenchError, match="'z' or in the columns 'prob_0' to 'prob_9'"):
+        unit(scores.with_columns(z=X))
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        {"X": X, "y": NUMBERS[:, None], "classes": CLASSES},
+        {"X": X, "Y": np.eye(3)[NUMBERS], "classes": CLASSES},
+        {"X": X[:, None], "y": NUMBERS.astype(float), "target_names": CLASSES},
+        {"X": pd.Series(list(X)), "classes": CLASSES[NUMBERS]},
+        pl.DataFrame({"vector": X, "label": [[label] for label in COLUMNS["label"]]}),
+    ],
+)
+def test_labels_of_any_shape(given):
+    assert vector_tables.read(given).table.texts("label").to_list() == COLUMNS["label"]
+
+
+def test_a_pandas_index_of_names_gives_the_ids(tmp_path):
+    frame = pd.DataFrame(X, index=COLUMNS["id"]).rename(columns=str).assign(label=NUMBERS)
+    for given in (frame, saved(tmp_path / "v.csv", frame.to_csv), saved(tmp_path / "v.parquet", frame.to_parquet)):
+        assert vector_tables.read(given).ids.to_list() == COLUMNS["id"]
+
+
+def test_metadata_in_a_dict_is_kept_and_is_no_label(ws, caplog):
+    days = np.arange(120).astype("datetime64[D]")
+    assert (
+        ws.add({"vectors": X, "metadata": {"site": COLUMNS["site"], "date": days}}, name="d", vectors="m").classes == []
+    )
+    kept = ws.sql("SELECT key, value FROM image_metadata WHERE image_id = '1' ORDER BY ALL")
+    assert kept.rows() == [("date", "1970-01-02"), ("site", "south")]
+    with caplog.at_level("INFO", "workbench"):
+        ws.add(pl.DataFrame(COLUMNS | {"vector": X, "tags": [["a", "b"]] * 120}), name="e", vectors="m")
+    assert "several values in a cell: 'tags'" in caplog.text
+
+
+def test_one_vector_is_predicted(own):
+    run = own.fit("d", head="gda")
+    assert run.predict(X[0])["predicted"].to_list() == run.predict(X[:2].tolist())["predicted"].to_list()[:1] == ["ant"]

@@ -1,5 +1,6 @@
 import shutil
 
+import datasets
 import polars as pl
 import pytest
 
@@ -176,3 +177,85 @@ def test_features_takes_the_class_options_and_asks_for_a_source_only_with_them(w
     cli("features", "--drop-class", "dog", fails="--drop-class needs a source")
     cli("features", root, "--drop-class", "dog", "--rename-class", "kitten=cat", fails="reached images")
     assert set(column(ws, "label").values()) == {"age>=9", "cat"}
+
+
+@pytest.mark.parametrize("stages", [[range(5)], [range(3), range(3, 5)], [(), range(5)]])
+def test_rules_and_corrections_follow_renamed_class_folders(ws, root, tmp_path, stages):
+    fix = pl.DataFrame({"image_id": ["cat/0.png"], "action": ["exclude"]})
+    ws.add(root, rename_class="kitten=cat", drop_class="dog", corrections=fix)
+    renamed = {"cat": "feline", "kitten": "young", "dog": "hound"}
+    for stage in stages:
+        for old, new in renamed.items():
+            (root / new).mkdir(exist_ok=True)
+            if not stage:
+                (root / old).rename(tmp_path / old)
+            for number in stage:
+                ((root if (root / old).exists() else tmp_path) / old / f"{number}.png").rename(
+                    root / new / f"{number}.png"
+                )
+        ws.add(root)
+    assert ws.sql("SELECT label, count(*) FROM images GROUP BY ALL ORDER BY ALL").rows() == [
+        ("age>=9", 5),
+        ("feline", 9),
+    ]
+
+
+def test_a_dropped_class_that_is_filed_under_another_does_not_drop_that(ws, root):
+    for number in range(3):
+        (root / f"cat/{number}.png").unlink()
+    ws.add(root, drop_class="dog")
+    for file in list((root / "dog").iterdir()):
+        file.rename(root / "cat" / f"dog-{file.name}")
+    ws.add(root)
+    assert list(column(ws, "label").values()).count("cat") == 7
+
+
+def test_renaming_back_leaves_no_rule_and_no_class_is_called_unlabelled(ws, root):
+    ws.add(root, rename_class="cat=pet")
+    assert "renamed" not in ws.add(root, rename_class="pet=cat").summary
+    with pytest.raises(WorkbenchError, match="means no label"):
+        ws.add(root, rename_class="cat=Unlabelled")
+
+
+@pytest.mark.parametrize(
+    "text", ["image_id,file_name,site\n1,7.png,Malmo\u0308\n2,8.png,N/A", "name;site\n7;Malmö\n8;nan"]
+)
+def test_metadata_goes_by_the_column_that_names_images(ws, root, tmp_path, text):
+    for old, new in [("cat/0", "cat/7"), ("dog/0", "dog/8")]:
+        (root / f"{old}.png").rename(root / f"{new}.png")
+    (tmp_path / "m.csv").write_text(text, encoding="utf-8")
+    ws.add(root, metadata=tmp_path / "m.csv")
+    assert {image: value for (image, key), value in cells(ws).items() if key == "site"} == {"cat/7.png": "Malmö"}
+    (tmp_path / "m.csv").write_text("cat/1.png,Oslo\ncat/2.png,Oslo")
+    with pytest.raises(WorkbenchError, match="needs a header"):
+        ws.add(root, metadata=tmp_path / "m.csv")
+
+
+def test_gaps_and_decimals_in_corrections_make_no_classes(ws, image_folder):
+    fixes = pl.DataFrame({"image_id": [f"{n}.png" for n in range(4)], "label": ["0.0", "1.0", "nan", "#VALUE!"]})
+    ws.add(image_folder({"cat": 4}) / "cat", name="d", corrections=fixes)
+    assert column(ws, "label") == {"0.png": "0", "1.png": "1", "2.png": None, "3.png": None}
+
+
+def test_a_list_names_its_class_numbers_and_takes_no_site_for_labels(ws, root, tmp_path):
+    paths = [str(root / f"cat/{n}.png") for n in range(4)]
+    listed = datasets.Dataset.from_dict({"path": paths, "label": [0, 1, -1, 1]})
+    listed = listed.cast_column("label", datasets.ClassLabel(names=["c", "d"]))
+    listed.to_parquet(tmp_path / "list.parquet")
+    for name, given in [("object", listed), ("file", tmp_path / "list.parquet")]:
+        assert ws.add(given, name=name).classes == ["c", "d"]
+    assert ws.add(pl.DataFrame({"path": paths, "site": list("abab")}), name="sites").classes == []
+
+
+def test_a_link_to_itself_is_no_parquet_file(ws, root):
+    (root / "x.parquet").symlink_to("x.parquet")
+    assert ws.add(root).revision == 1
+
+
+def test_the_notes_on_splits_give_the_true_cause(ws, cli, image_folder, tmp_path):
+    root = image_folder({"train/a": 2, "train/b": 2, "test/a": 1, "test/b": 1}, "split")
+    shutil.copy(root / "train/a/0.png", root / "test/a/copy.png")
+    ws.add(root)
+    (tmp_path / "fixes.csv").write_text("image_id,action\ntest/a/copy.png,exclude\ntest/b/0.png,exclude")
+    notes = cli("add", root, "--corrections", tmp_path / "fixes.csv").err
+    assert "changed their split" not in notes and "'b'. Corrections excluded" in notes
