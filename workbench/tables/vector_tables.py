@@ -164,7 +164,8 @@ def _vector_columns(table: Table, preferred: str) -> list[str]:
     for name in table.columns.columns:
         if match := re.fullmatch(r"(.*\D|)(\d{1,9})\]?", name):
             by_stem.setdefault(match[1], []).append((int(match[2]), name))
-    numbered = [name for _, name in sorted(max(by_stem.values(), key=len, default=[]))]
+    most = max([[], *by_stem.values()], key=len)
+    numbered = [name for _, name in sorted(most)]
     if len(numbered) >= FEWEST_DIMENSIONS:
         lists = [name for name in lists if _width(table.columns[name]) >= FEWEST_DIMENSIONS]
         if lists:
