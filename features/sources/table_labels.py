@@ -229,5 +229,5 @@ def _require_agreement(said: pl.DataFrame) -> None:
 def _kept_apart_by_folders(said: pl.DataFrame) -> bool:
     """Whether labels such as `Cat` and `cat` are different classes, since every label has a folder to itself."""
     pairs = said.select("given", "folder").unique()
-    alike = len(set(map(matching.name_key, pairs["given"]))) < len(pairs)
-    return alike and pairs["given"].is_unique().all() and pairs["folder"].drop_nulls().n_unique() == len(pairs)
+    alike = pairs.filter(pl.Series(map(matching.name_key, pairs["given"]), dtype=pl.String).is_duplicated())
+    return alike["given"].is_unique().all() and 0 < alike["folder"].drop_nulls().n_unique() == len(alike)

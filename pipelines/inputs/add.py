@@ -14,7 +14,7 @@ from workbench.features import encoders, inventory, reading, sources
 from workbench.features.sources import ReadOptions, Source, frames, hub, walking
 from workbench.features.sources.listing import canonical
 from workbench.ingest import class_rules, remembered, revisions
-from workbench.ingest.class_rules import DROPPED
+from workbench.ingest.class_rules import DROPPED, ClassEdits, ClassRules
 from workbench.ingest.corrections import EXCLUDED
 from workbench.ingest.remembered import Remembered
 from workbench.ingest.revisions import Edits
@@ -178,7 +178,7 @@ def add(
     options = Remembered(limit, **{key: value or None for key, value in vars(source.options).items()})
     store.create()
     with store.read() as reader:
-        before = datasets.find(reader, dataset_name)
+        before, rules = datasets.find(reader, dataset_name), class_rules.load(reader, dataset_name)
         # Vectors that were removed come back with their source.
         has_vectors = options.vectors in (None, *reader.column("SELECT encoder FROM encoders"))
         known = reader.sql(
@@ -195,7 +195,7 @@ def add(
         return before
     store.require_writable()
 
-    listing = source.listing()
+    listing = source.listing().given_classes(_named_classes(before, rules, request.edits.classes))
     limits.check(len(listing.classes), limits.CLASSES, "classes", "Check that the labels are not file names or ids.")
     unsampled = []
     if limit is not None:
@@ -219,6 +219,14 @@ def add(
         origin, stamp, listing.classes, source.mirrorable, images, skipped, options, listing.metadata, unsampled
     )
     return revisions.register(store, dataset_name, contents, request.edits)
+
+
+def _named_classes(before: Dataset | None, rules: ClassRules, edits: ClassEdits) -> list[str]:
+    """The declared classes and, if there are any, those that the user renames or has kept beside them."""
+    declared = rules.declared if edits.declare is None else edits.declare
+    renamed = [asked.partition("=")[0] if isinstance(asked, str) else asked[0] for asked in edits.rename]
+    kept = before.classes if before and rules.declared else []
+    return [*declared, *kept, *renamed, *(old for step in rules.steps for old in step)] if declared else []
 
 
 def describe(store: Store, name: str) -> Added:

@@ -179,7 +179,7 @@ def test_a_slow_console_query_only_delays_a_writer(filled):
         writer = subprocess.run(
             [sys.executable, "-c", impatient, "rm", "run", "published", "--yes"], capture_output=True
         )
-    assert (writer.returncode, b"Waiting for another command" in writer.stderr) == (0, True)
+    assert (writer.returncode, b"Waiting for another job" in writer.stderr) == (0, True)
     with pytest.raises(WorkbenchError, match="stopped after"):
         slow.result()
     assert filled.sql("FROM runs").is_empty()
