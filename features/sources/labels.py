@@ -13,7 +13,6 @@ from workbench.errors import WorkbenchError, examples
 from workbench.tables import Table, matching, missing
 
 log = logging.getLogger("workbench")
-UNLABELLED = missing.UNLABELLED
 # As JSON, Python and Label Studio write them.
 LIST = re.compile(r"""(?:\{"choices": ?)?\[ ?((?:(?:"[^"]*"|'[^']*'|-?\d+)(?:, ?| ?(?=\])))*)\]\}?""")
 ITEM = re.compile(r""""([^"]*)"|'([^']*)'|(-?\d+)""")
@@ -80,7 +79,7 @@ def _name(text: str, file: Path) -> str | None:
         if len(items) > 1:
             raise WorkbenchError(f"{file} has several labels for an image: the list of labels {text}. {ONE_LABEL}")
         text = items.pop() if items else ""
-    return None if text.casefold() in UNLABELLED else matching.unescaped(text)
+    return None if text.casefold() in missing.UNLABELLED else matching.unescaped(text)
 
 
 def _combinations(labels: set[str], column: str) -> list[str]:

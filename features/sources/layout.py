@@ -6,8 +6,8 @@ from collections.abc import Collection, Iterable
 
 from workbench import hints
 from workbench.errors import WorkbenchError, examples
-from workbench.features.sources.labels import UNLABELLED
 from workbench.features.sources.listing import SPLIT_NAMES
+from workbench.tables.missing import UNLABELLED
 
 log = logging.getLogger("workbench")
 # Words that say only that a folder holds files, or a portion of them.

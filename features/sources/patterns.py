@@ -11,6 +11,7 @@ from workbench import hints
 from workbench.errors import WorkbenchError, examples
 from workbench.features.sources import labels, layout
 from workbench.features.sources.listing import KEPT, canonical, splits_of
+from workbench.tables import missing
 
 log = logging.getLogger("workbench")
 TOKEN = re.compile(r"\{[^{}/]*\}|\*\*/?|.", re.DOTALL)
@@ -49,7 +50,7 @@ def fields(pattern: str, paths: pl.Series) -> pl.DataFrame:
         found = found.with_columns(labels.from_texts(found["label"], where, chosen=True))
     if "split" in found:
         known = {name: layout.split_in(name) or name for name in found["split"].drop_nulls().unique()}
-        known |= {name: "" for name in known if name.casefold() in labels.UNLABELLED}
+        known |= {name: "" for name in known if name.casefold() in missing.UNLABELLED}
         found = found.with_columns(splits_of(found["split"].replace(known), where))
     return found
 

@@ -31,6 +31,12 @@ _REVISIONS = """
         ELSE 'drawn' END
     FROM datasets ANTI JOIN revisions USING (dataset, revision) WHERE dataset = $1
 """
+_UNLABELLED_IN_FORMAT_1 = """
+    dataset = $1 AND split = 'train' AND NOT EXISTS (FROM seen_images WHERE dataset = $1) AND image_hash IN (
+        SELECT image_hash FROM images WHERE dataset = $1 AND file_row IS NOT NULL
+        GROUP BY image_hash HAVING count(label) = 0
+    )
+"""
 
 
 @dataclass(frozen=True)
@@ -70,6 +76,7 @@ def register(store: Store, name: str, contents: Contents, edits: Edits | None = 
     with store.write() as transaction:
         before, seen = datasets.find(transaction, name), sightings.load(transaction, name)
         history = transaction.sql(_REVISIONS, [name])
+        _release_minus_one(transaction, name, contents)
         corrected, rules = _corrected(transaction, name, contents, edits, seen)
 
         # Splits come from the source's labels, so no edit moves an image. A source without any has no others.
@@ -105,6 +112,12 @@ def register(store: Store, name: str, contents: Contents, edits: Edits | None = 
     for note in notes:
         log.info(note)
     return dataset
+
+
+def _release_minus_one(transaction: Transaction, name: str, contents: Contents) -> None:
+    """Format 1 took a Parquet file's class -1 for no label and put it all in train. Its splits are drawn again."""
+    if "-1" in contents.classes:
+        transaction.delete("assigned_splits", _UNLABELLED_IN_FORMAT_1, [name])
 
 
 def _corrected(

@@ -9,6 +9,7 @@ import pytest
 
 import workbench
 from tests.workbench.store.test_migrations import FIXTURE
+from workbench.features.sources.listing import entries
 from workbench.ingest import revisions
 from workbench.ingest.corrections import changes_from
 from workbench.store import datasets
@@ -189,3 +190,22 @@ def test_the_note_on_leaked_test_images_goes_once_they_are_excluded(ws, caplog):
         caplog.clear()
         register(ws, files, [("test/a/0", "exclude", None)])
     assert "share" not in caplog.text
+
+
+def test_the_class_minus_one_that_format_1_left_unlabelled_gets_test_images(ws):
+    def tested(labels):
+        ids = [str(n) for n in range(20)]
+        images = entries(pl.DataFrame({"image_id": ids, "label": labels * 10, "file": "f", "file_row": range(20)}))
+        classes = list(filter(None, labels))
+        contents = revisions.Contents(
+            "here", "", classes, True, images.with_columns(image_hash="image_id"), pl.DataFrame()
+        )
+        revisions.register(ws.store, "set", contents)
+        return ws.sql("SELECT label, image_id FROM images WHERE split = 'test' ORDER BY ALL").rows()
+
+    before = tested([None, "1"])
+    with ws.store.write() as transaction:
+        for table in ("revisions", "seen_images"):
+            transaction.delete(table, "true", [])
+    after = tested(["-1", "1"])
+    assert [label for label, _ in after] == ["-1", "-1", "1", "1"] and after[2:] == before
