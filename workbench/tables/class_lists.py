@@ -16,7 +16,7 @@ NUMBER_COLUMNS = ("id", "index", "class_id", "label_id")
 def read(path: Path) -> list[str]:
     """The names, in the order of their numbers if they have any."""
     rows = _rows(path)
-    if len(rows) == 1:
+    if len(rows) == 1 and not all(matching.heading([cell], (*NAME_COLUMNS, *NUMBER_COLUMNS)) for cell in rows[0]):
         return list(filter(None, rows[0]))
     header: list[str] = []
     if rows and (len(rows[0]) > 1 or path.suffix.lower() != ".txt"):

@@ -44,3 +44,7 @@ def test_two_columns_of_words_need_a_heading(tmp_path):
 
 def test_a_byte_order_mark_alone_is_an_empty_file(tmp_path):
     assert read(tmp_path, "a.txt", "\ufeff") == [] and read_text(tmp_path / "a.txt") == ""
+
+
+def test_a_header_alone_names_no_class(tmp_path):
+    assert read(tmp_path, "a.csv", "id,name\n") == []
