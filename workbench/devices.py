@@ -49,7 +49,8 @@ def _computes(device: str) -> bool:
             "If it is an old GPU, install a build of torch that supports it: https://pytorch.org/get-started/locally/"
         )
         return False
-    return True
+    # The tolerance is bfloat16's rounding. torch.testing would take half a second to import.
+    return found.shape == expected.shape and torch.allclose(found, expected, rtol=0.03, atol=0.03)
 
 
 @cache
@@ -100,11 +101,12 @@ def has_onednn() -> bool:
 def agrees(fast: Callable[[], Tensor], plain: Callable[[], Tensor]) -> bool:
     """Try one of torch's private operators, which any release may remove or change, against the public ones."""
     try:
-        torch.testing.assert_close(fast().float(), plain().float(), rtol=0.03, atol=0.03)  # bfloat16's rounding
+        found, expected = fast().float(), plain().float()
     except Exception as error:
         log.debug(f"One of oneDNN's operators is not used: {error}")
         return False
-    return True
+    # The tolerance is bfloat16's rounding. torch.testing would take half a second to import.
+    return found.shape == expected.shape and torch.allclose(found, expected, rtol=0.03, atol=0.03)
 
 
 def product(a: Tensor, b: Tensor) -> Tensor:
