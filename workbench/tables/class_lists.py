@@ -51,7 +51,7 @@ def _rows(path: Path) -> list[list[str]]:
     if len(lines) == 1 or path.suffix.lower() in (".csv", ".tsv"):
         for separator in formats.SEPARATORS:
             with suppress(WorkbenchError):  # under the wrong separator, quotation marks are out of place
-                rows = [cells for _, cells in readings[separator]()]
+                rows = _from_header([cells for _, cells in readings[separator]()])
                 if rows and min(map(len, rows)) > 1:
                     return rows
     numbered = [list(found.groups()) for line in lines if (found := re.fullmatch(r"(\d{1,9})[\s,:;]+(.+)", line))]
@@ -59,6 +59,14 @@ def _rows(path: Path) -> list[list[str]]:
     if len({name for _, name in numbered}) == len(lines) and _count_up([int(number) for number, _ in numbered]):
         return numbered
     return [[line[1:-1] if re.fullmatch(r'".*"', line) else line] for line in lines]
+
+
+def _from_header(rows: list[list[str]]) -> list[list[str]]:
+    """Without a title or comments around a table that heads both its numbers and its names."""
+    for at, row in enumerate(rows):
+        if matching.heading(row, NAME_COLUMNS) and matching.heading(row, NUMBER_COLUMNS):
+            return [cells for cells in rows[at:] if len(cells) > 1]
+    return rows
 
 
 def _plain_json(text: str) -> list[list[str]]:

@@ -10,6 +10,7 @@ FILES = [
     ("a.names", "0: dog\n1: big cat\n"),
     ("a.csv", "label\ndog\nbig cat\n"),
     ("a.csv", "id,name\n1,big cat\n0,dog\n"),
+    ("a.csv", "# Our classes\nid,name\n1,big cat\n0,dog\n"),
     ("a.csv", "0;dog\n1;big cat\n"),
     ("a.csv", ",species\n0,dog\n1,big cat\n"),
     ("a.tsv", "name\tnote\ndog\tbarks\nbig cat\troars\n"),
