@@ -11,7 +11,7 @@ from workbench.dashboards import record, selection, text
 from workbench.display import gallery
 
 FOLDER = Path(__file__).parent
-TITLES = ("Overview", "Classes", "Imbalance", "Compare", "Prompts", "Training", "Data", "SQL")
+TITLES = ("Overview", "Classes", "Imbalance", "Slices", "Compare", "Prompts", "Training", "Data", "SQL")
 WATCH_SECONDS = 2
 
 

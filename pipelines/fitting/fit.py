@@ -178,7 +178,7 @@ def _validate_zero_shot(store: Store, request: HeadRequest, name: str) -> None:
     with store.read() as reader:
         images = held_out(reader)
         found = _mean_of_views(reader, request, images)
-    runs.add_validation(store, name, runs.Scored(images, _text(store, request).zero_shot.logits(found)))
+    runs.complete(store, name, runs.Scored(images, _text(store, request).zero_shot.logits(found)), ())
 
 
 def _text(store: Store, request: HeadRequest) -> ClassVectors:

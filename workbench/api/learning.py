@@ -1,7 +1,6 @@
-"""Making runs: heads, sweeps, prompts, corrected priors, networks and studies."""
+"""Making runs: heads, sweeps, prompts, networks and studies."""
 
 import os
-from collections.abc import Mapping
 from typing import TYPE_CHECKING, Literal
 
 import polars as pl
@@ -99,25 +98,6 @@ class LearningMethods(Base):
         with self._job_on(dataset):
             texts = prompts.named(self.store, dataset, templates, wording)
             return prompts.scores(self.store, dataset, choice.one(self.store, dataset, encoder), texts)
-
-    def correct(
-        self,
-        run: Run | str,
-        *,
-        prior: PathLike | Mapping[str, float] = "uniform",
-        strength: float | None = None,
-        balance: float | None = None,
-        name: str | None = None,
-        replace: bool = False,
-    ) -> Run:
-        """Correct a run's prior and store the result as a run.
-
-        `prior` is uniform, train, estimate, or a share for each class. `balance` is a setting of the prior slider.
-        """
-        from workbench.pipelines.fitting.correct import correct
-
-        with self.store.job():
-            return self.run(correct(self.store, str(run), prior, strength, balance, runs.Naming(name, replace)))
 
     def train(
         self,

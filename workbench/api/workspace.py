@@ -4,15 +4,28 @@ A method imports its job when it runs, so that nothing loads torch or the image 
 """
 
 from workbench.api.auditing import AuditMethods
+from workbench.api.correcting import CorrectingMethods
 from workbench.api.datasets import DatasetMethods
+from workbench.api.drift import DriftMethods
 from workbench.api.inference import InferenceMethods
 from workbench.api.learning import LearningMethods
 from workbench.api.reports import ReportMethods
 from workbench.api.results import PathLike
+from workbench.api.slices import SliceMethods
 from workbench.api.upkeep import UpkeepMethods
 
 
-class Workspace(DatasetMethods, LearningMethods, ReportMethods, AuditMethods, InferenceMethods, UpkeepMethods):
+class Workspace(
+    DatasetMethods,
+    LearningMethods,
+    CorrectingMethods,
+    ReportMethods,
+    SliceMethods,
+    AuditMethods,
+    InferenceMethods,
+    DriftMethods,
+    UpkeepMethods,
+):
     """A folder of results. It holds no connection between calls, so it never gets in another job's way."""
 
 

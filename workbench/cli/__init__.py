@@ -6,7 +6,7 @@ import sys
 import typer
 
 from workbench import hints
-from workbench.cli import auditing, dashboard, datasets, inference, learning, reports, upkeep
+from workbench.cli import auditing, correcting, dashboard, datasets, drift, inference, learning, reports, slices, upkeep
 from workbench.cli.options import WorkspaceOption
 from workbench.errors import WorkbenchError
 from workbench.notes import log
@@ -14,7 +14,7 @@ from workbench.notes import log
 app = typer.Typer(
     no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None, name="workbench"
 )
-for commands in (datasets, learning, reports, auditing, inference, dashboard, upkeep):
+for commands in (datasets, learning, correcting, reports, slices, auditing, inference, drift, dashboard, upkeep):
     app.add_typer(commands.app)
 
 

@@ -1,4 +1,4 @@
-"""Commands that make runs: fit, sweep, prompts, correct, train and study."""
+"""Commands that make runs: fit, sweep, prompts, train and study."""
 
 import re
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -69,17 +69,6 @@ def prompts(ws: Workspace, scores: "PromptScores", *, form: FormatOption = "tabl
         output.show(scores.greedy, title="Greedy selection on training images")
         output.say()
         output.say("Each template's recall of each class is in the table template_scores.")
-
-
-@command(
-    app,
-    Workspace.correct,
-    prior=option(str, "uniform, train, estimate (from the test images, without labels), or a table of shares."),
-    strength=option(float | None, "1 goes all the way.  [default: toward uniform, chosen on validation]"),
-    balance=option(float | None, "Instead, a setting of the dashboard's slider: 0 is the training shares, 1 uniform."),
-)
-def correct(ws: Workspace, corrected: Run, *, run: str, form: FormatOption = "table") -> None:
-    output.runs(ws, form, run, corrected.name)
 
 
 @command(

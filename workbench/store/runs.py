@@ -64,6 +64,15 @@ class Scored:
 
 
 @dataclass(frozen=True)
+class Fold:
+    """The job done again with other images in the place of the test split, which is fold 0."""
+
+    number: int
+    scored: Scored
+    validation: Scored | None = None
+
+
+@dataclass(frozen=True)
 class Result:
     plan: Plan
     classes: Sequence[str]
@@ -77,6 +86,7 @@ class Result:
     tables: Mapping[str, pl.DataFrame] = field(default_factory=dict)  # more rows of the run, such as `epochs`
     unlabelled: Scored | None = None
     test_images_hash: str | None = None  # for a run made from another, whose images may since have changed
+    folds: Sequence[Fold] = ()  # of a cross-validated run
 
 
 @dataclass(frozen=True)
@@ -164,14 +174,21 @@ def save(store: Store, results: Sequence[Result], naming: Naming = DEFAULT_NAMIN
     return names
 
 
-def add_validation(store: Store, name: str, scored: Scored) -> None:
-    """Give a run its validation predictions, if it was published before their images were embedded."""
+def complete(store: Store, name: str, validation: Scored | None, folds: Sequence[Fold]) -> None:
+    """Give a run its other predictions, if it was published when only the test images were embedded."""
     with store.write() as transaction:
         run = get(transaction, name)
-        if not has_validation(transaction, run):
-            predictions, confusion = _predictions(scored, run.classes)
-            transaction.replace("validation_predictions", predictions, run=name, run_id=run.run_id)
-            transaction.replace("validation_confusion", confusion, run=name, run_id=run.run_id)
+        rows = {}
+        if validation is not None and not has_validation(transaction, run):
+            rows["validation_predictions"], rows["validation_confusion"] = _predictions(validation, run.classes)
+        if folds and not is_cross_validated(transaction, run):
+            rows |= _fold_rows(folds, run.classes, transaction.sql("FROM confusion WHERE run_id = ?", [run.run_id]))
+        for table, frame in rows.items():
+            transaction.replace(table, frame, run=name, run_id=run.run_id)
+
+
+def is_cross_validated(reader: Reader, run: StoredRun) -> bool:
+    return bool(reader.column("SELECT 1 FROM all_confusion WHERE run_id = ? LIMIT 1", [run.run_id]))
 
 
 def has_validation(reader: Reader, run: StoredRun) -> bool:
@@ -241,7 +258,23 @@ def _rows(result: Result) -> dict[str, pl.DataFrame]:
         rows["unlabelled_predictions"] = _predictions(result.unlabelled, result.classes)[0].drop("label")
     if result.validation is not None and len(result.validation.images):
         rows["validation_predictions"], rows["validation_confusion"] = _predictions(result.validation, result.classes)
+    if result.folds:
+        rows |= _fold_rows(result.folds, result.classes, rows["confusion"])
     return rows | dict(result.tables)
+
+
+def _fold_rows(folds: Sequence[Fold], classes: Sequence[str], test_confusion: pl.DataFrame) -> dict[str, pl.DataFrame]:
+    parts: dict[str, list[pl.DataFrame]] = {}
+    counts = [test_confusion.select("label", "predicted", "n")]
+    for fold in folds:
+        predictions, confusion = _predictions(fold.scored, classes)
+        parts.setdefault("fold_predictions", []).append(predictions.with_columns(fold=fold.number))
+        counts.append(confusion)
+        if fold.validation is not None and len(fold.validation.images):
+            inner = _predictions(fold.validation, classes)[0].drop("predicted", "confidence")
+            parts.setdefault("fold_validation_predictions", []).append(inner.with_columns(fold=fold.number))
+    total = pl.concat(counts, how="vertical_relaxed").group_by("label", "predicted").sum().sort("label", "predicted")
+    return {table: pl.concat(frames) for table, frames in parts.items()} | {"all_confusion": total}
 
 
 def _predictions(scored: Scored, classes: Sequence[str]) -> tuple[pl.DataFrame, pl.DataFrame]:

@@ -17,8 +17,8 @@ from workbench import digests
 FORMAT = 2
 # In an order in which everything comes after what it uses.
 FILES = (
-    "bookkeeping", "datasets", "vectors", "runs", "metrics", "predictions", "comparisons", "matrices", "sweeps",
-    "prompts", "diagnoses", "audit", "training",
+    "bookkeeping", "datasets", "vectors", "properties", "runs", "metrics", "predictions", "ranking", "comparisons",
+    "matrices", "sweeps", "prompts", "diagnoses", "audit", "slices", "shortcuts", "training",
 )  # fmt: skip
 MARK = "workbench: "  # starts the COMMENT ON of everything that is ours
 # The first of these that a table has divides it into the parts that the replica copies whole.

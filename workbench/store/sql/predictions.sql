@@ -6,18 +6,29 @@ CREATE MACRO run_id_of(run_name) AS (
     WHERE known.run = run_name
 );
 
--- The split itself. Fails on one that has no predictions.
-CREATE MACRO scored_split(split_name) AS
-    CASE WHEN split_name IN ('test', 'validation') THEN split_name
-        ELSE error('split must be ''test'' or ''validation''') END;
+-- The split that a run's figures should rest on: 'all' if it is cross-validated, and else 'test'.
+CREATE MACRO leading_split(run_name) AS (
+    SELECT CASE WHEN count(*) > 0 THEN 'all' ELSE 'test' END FROM all_confusion AS counted WHERE counted.run = run_name
+);
 
--- One run's predictions on the test or validation split.
+-- The split itself. Fails on one that the run has no predictions for.
+CREATE MACRO scored_split(run_name, split_name) AS
+    CASE WHEN split_name IN ('test', 'validation') THEN split_name
+        WHEN split_name IS DISTINCT FROM 'all' THEN error('split must be ''test'', ''validation'' or ''all''')
+        WHEN leading_split(run_name) = 'all' THEN 'all'
+        ELSE error('Run ''' || run_name || ''' is not cross-validated, so it has no split ''all''. A head is, where the '
+            || 'workbench drew the test split and a class has under 100 test images.') END;
+
+-- One run's predictions on the test split, on validation, or on 'all' labelled images by cross-validation.
 CREATE MACRO predictions_of(run, split := 'test') AS TABLE
     SELECT p.* EXCLUDE (run_id) FROM predictions AS p
-    WHERE scored_split(split) = 'test' AND p.run_id = run_id_of(run)
+    WHERE scored_split(run, split) <> 'validation' AND p.run_id = run_id_of(run)
     UNION ALL
     SELECT p.* EXCLUDE (run_id) FROM validation_predictions AS p
-    WHERE scored_split(split) = 'validation' AND p.run_id = run_id_of(run);
+    WHERE split = 'validation' AND p.run_id = run_id_of(run)
+    UNION ALL
+    SELECT p.* EXCLUDE (run_id, fold) FROM fold_predictions AS p
+    WHERE split = 'all' AND p.run_id = run_id_of(run);
 
 -- Predictions from the named relation of (run, image_id, label, logits, classes).
 CREATE MACRO decisions_of(logit_relation) AS TABLE

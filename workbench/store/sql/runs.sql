@@ -52,6 +52,29 @@ CREATE TABLE validation_predictions (
     run_id INTEGER NOT NULL
 );
 
+-- A cross-validated run's prediction for each labelled image outside the test split, from a head that was chosen and
+-- trained without the image's `fold`. The test split is fold 0, and stays in `predictions`.
+CREATE TABLE fold_predictions (
+    run VARCHAR NOT NULL,
+    image_id VARCHAR NOT NULL,
+    label VARCHAR NOT NULL,
+    predicted VARCHAR NOT NULL,
+    confidence FLOAT,
+    logits FLOAT[] USING COMPRESSION uncompressed,
+    fold INTEGER NOT NULL,
+    run_id INTEGER NOT NULL
+);
+
+-- What `validation_predictions` is to the test split, for each other fold: logits that owe nothing to that fold.
+CREATE TABLE fold_validation_predictions (
+    run VARCHAR NOT NULL,
+    image_id VARCHAR NOT NULL,
+    label VARCHAR NOT NULL,
+    logits FLOAT[] USING COMPRESSION uncompressed,
+    fold INTEGER NOT NULL,
+    run_id INTEGER NOT NULL
+);
+
 -- What a run calls each unlabelled image of a data set that has no labelled test images to score it on.
 CREATE TABLE unlabelled_predictions (
     run VARCHAR NOT NULL,
@@ -73,6 +96,15 @@ CREATE TABLE confusion (
 
 -- The counts of `validation_predictions`.
 CREATE TABLE validation_confusion (
+    run VARCHAR NOT NULL,
+    label VARCHAR NOT NULL,
+    predicted VARCHAR NOT NULL,
+    n BIGINT NOT NULL,
+    run_id INTEGER NOT NULL
+);
+
+-- The counts of a cross-validated run's `predictions` and `fold_predictions` together. Other runs have no rows.
+CREATE TABLE all_confusion (
     run VARCHAR NOT NULL,
     label VARCHAR NOT NULL,
     predicted VARCHAR NOT NULL,

@@ -1,0 +1,1 @@
+"""Jobs that find where a run fails."""

@@ -1,0 +1,5 @@
+"""The command drift."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""The command slices."""
+
+import typer
+
+app = typer.Typer()
