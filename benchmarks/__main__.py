@@ -10,7 +10,7 @@ from pathlib import Path
 import benchmarks
 from benchmarks.measuring import Bench, hardware
 
-SUPPORT = {"__main__", "measuring"}
+SUPPORT = {"__main__", "measuring", "small_sets"}
 NAMES = [m.name for m in pkgutil.iter_modules(benchmarks.__path__) if m.name not in SUPPORT]
 
 
@@ -20,7 +20,7 @@ def main() -> None:
     parser.add_argument(
         "--data", type=Path, default=os.environ.get("WORKBENCH_TEST_DATA"), help="has cifar10/, photos/"
     )
-    parser.add_argument("--workspace", type=Path, help="one that `make features` filled from cifar10/; it is only read")
+    parser.add_argument("--workspace", type=Path, help="one with the data's vectors; it gains those that it lacks")
     parser.add_argument("--only", default="", help="measure just the rows whose name matches this regular expression")
     arguments = parser.parse_args()
     if arguments.data is None or not (arguments.data / "cifar10").is_dir():

@@ -2,55 +2,24 @@
 
 import logging
 import time
-from dataclasses import asdict, dataclass
-from functools import partial
+from dataclasses import asdict, replace
 
 import numpy as np
 import polars as pl
 
 from workbench import hints
 from workbench.analysis import diagnosis
-from workbench.arrays import Floats
 from workbench.errors import examples
-from workbench.heads.matrix import NOT_CONVERGED, ClassVectors, Examples, Fitted, class_vectors, converged
+from workbench.heads.matrix import NOT_CONVERGED, Head, converged
 from workbench.pipelines.embedding.embed import Views, embed_selected, require_same_weights
-from workbench.pipelines.fitting import prompts as prompt_jobs
+from workbench.pipelines.fitting import experiments
+from workbench.pipelines.fitting.experiments import HeadData
 from workbench.pipelines.fitting.head_requests import HeadRequest
-from workbench.sampling import remedies, validation
+from workbench.sampling import cross_validation, validation
 from workbench.sampling.validation import Pool
-from workbench.store import Reader, Store, datasets, runs, vectors
+from workbench.store import Reader, Store, datasets, runs
 
 log = logging.getLogger("workbench")
-
-
-@dataclass(frozen=True)
-class HeadData:
-    """Everything that a head is trained and scored on."""
-
-    pool: Pool
-    pool_vectors: Floats  # (views, images, d)
-    test_images: pl.DataFrame
-    test_vectors: Floats  # (images, d): the mean of the views
-
-    def examples(self, request: HeadRequest) -> Examples:
-        scored_views = min(len(request.train_views), len(request.test_views))
-        folds = self.pool.folds(request.seed)
-        return Examples(self.pool_vectors, self.pool.labels, folds, len(self.pool.dataset.classes), scored_views)
-
-    def result(self, plan: runs.Plan, fitted: Fitted, train: Examples, seconds: float) -> runs.Result:
-        logits = fitted.validation_logits
-        return runs.Result(
-            plan,
-            self.pool.dataset.classes,
-            runs.Scored(self.test_images, fitted.head.logits(self.test_vectors)),
-            seconds,
-            None if logits is None else runs.Scored(self.pool.images[train.held_out], logits),
-            fitted.train_counts,
-            fitted.prior,
-            fitted.findings,
-            asdict(fitted.head),
-            fitted.tables,
-        )
 
 
 def fit(
@@ -65,6 +34,7 @@ def fit(
         validation.require_classes(dataset)
         if request.head != "zeroshot":
             validation.test_images(reader, dataset.name)
+        in_folds = cross_validation.is_due(reader, dataset.name)
     request.check(dataset)
     request = request.with_text(store)
     with store.read() as reader:
@@ -72,11 +42,13 @@ def fit(
         name = runs.existing(reader, request.plan(dataset), naming)
     if name is None:
         store.require_writable()
-        result = _zero_shot(store, request) if request.head == "zeroshot" else _train(store, request)
+        result = _zero_shot(store, request) if request.head == "zeroshot" else _train(store, request, in_folds=in_folds)
         [name] = runs.save(store, [result], naming)
         note_unconverged([result])
     if not test_only:
-        if request.head == "zeroshot":
+        if in_folds:
+            _cross_validate(store, request, name)
+        elif request.head == "zeroshot":
             _validate_zero_shot(store, request, name)
         diagnosis.diagnose(store, name)
     return name
@@ -94,13 +66,43 @@ def note_unconverged(results: list[runs.Result]) -> None:
         log.warning(f"{examples(names)}: {NOT_CONVERGED} A smaller {hints.option('C')} converges sooner.")
 
 
-def load_data(reader: Reader, request: HeadRequest, pool: Pool) -> HeadData:
-    test = validation.test_images(reader, request.dataset)
-    pool_vectors = vectors.load(reader, request.dataset, request.encoder.name, pool.images, request.train_views)
-    return HeadData(pool, pool_vectors, test, _mean_of_views(reader, request, test))
+def _train(store: Store, request: HeadRequest, *, in_folds: bool) -> runs.Result:
+    with store.read() as reader:
+        pool = validation.pool(reader, request.dataset)
+    pool.require_two_classes()
+    if in_folds or request.refit:
+        experiment = experiments.prepare(store, request)
+        experiment.everything.require_two_classes()
+        started = time.perf_counter()
+        result = replace(experiment.on_test(), folds=experiment.folds() if in_folds else ())
+        result = experiment.refitted(result) if request.refit else result
+    else:
+        text, data = experiments.text_of(store, request), _subset_data(store, request)
+        started = time.perf_counter()
+        result = data.fit(request, text)
+    assert result.prior is not None
+    if unseen := [name for name, share in zip(result.classes, result.prior, strict=True) if not share]:
+        log.warning(
+            f"{examples(unseen)} had no training images and will never be predicted. "
+            f"With a CLIP encoder, {hints.option('head', 'gda')} and {hints.option('head', 'zeroshot')} "
+            "know a class from its name."
+        )
+    return replace(result, seconds=time.perf_counter() - started)
 
 
-def _train(store: Store, request: HeadRequest) -> runs.Result:
+def _cross_validate(store: Store, request: HeadRequest, name: str) -> None:
+    """Add the folds to a run that was stored without them."""
+    with store.read() as reader:
+        if runs.is_cross_validated(reader, runs.get(reader, name)) or not store.writable:
+            return
+    experiment = experiments.prepare(store, request)
+    held_out = experiment.on_test().validation if request.head == "zeroshot" else None
+    runs.complete(store, name, held_out, experiment.folds())
+
+
+def _subset_data(store: Store, request: HeadRequest) -> HeadData:
+    """Only the images that thinning keeps are embedded."""
+
     def subset(reader: Reader) -> Pool:
         pool = validation.pool(reader, request.dataset)
         pool.require_two_classes()
@@ -110,29 +112,9 @@ def _train(store: Store, request: HeadRequest) -> runs.Result:
         test = validation.test_images(reader, request.dataset)
         return [(test, request.test_views), (subset(reader).images, request.train_views)]
 
-    text = _text(store, request) if request.prompts else None
     embed_selected(store, request.dataset, request.encoder, needs)
     with store.read() as reader:
-        data = load_data(reader, request, subset(reader))
-    from workbench.devices import wherever_it_fits
-    from workbench.heads import gda, linear, prompt
-
-    started = time.perf_counter()
-    train, remedy = data.examples(request), remedies.named(request.remedy)
-    if request.head == "linear":
-        [fitted] = wherever_it_fits(partial(linear.fit, train, [remedy], request.c))
-    elif request.head == "prompt":
-        fitted = wherever_it_fits(partial(prompt.fit, train, text, remedy, prompt.Hyperparameters(), request.seed))
-    else:
-        fitted = wherever_it_fits(partial(gda.fit, train, text, remedy))
-    dataset = data.pool.dataset
-    if unseen := [name for name, share in zip(dataset.classes, fitted.prior, strict=True) if not share]:
-        log.warning(
-            f"{examples(unseen)} had no training images and will never be predicted. "
-            f"With a CLIP encoder, {hints.option('head', 'gda')} and {hints.option('head', 'zeroshot')} "
-            "know a class from its name."
-        )
-    return data.result(request.plan(dataset), fitted, train, time.perf_counter() - started)
+        return experiments.load_data(reader, request, subset(reader))
 
 
 def _zero_shot(store: Store, request: HeadRequest) -> runs.Result:
@@ -144,12 +126,12 @@ def _zero_shot(store: Store, request: HeadRequest) -> runs.Result:
         unlabelled = datasets.images(reader, request.dataset).filter(pl.col("label").is_null())
         return unlabelled if len(unlabelled) else validation.test_images(reader, request.dataset)
 
-    head = _text(store, request).zero_shot
+    head = _text_head(store, request)
     embed_selected(store, request.dataset, request.encoder, lambda reader: [(chosen(reader), request.test_views)])
     started = time.perf_counter()
     with store.read() as reader:
         dataset, images = datasets.get(reader, request.dataset), chosen(reader)
-        found = _mean_of_views(reader, request, images)
+        found = experiments.mean_of_views(reader, request, images)
     answers, uniform = runs.Scored(images, head.logits(found)), np.full(len(head.bias), 1 / len(head.bias))
     test, unlabelled = (None, answers) if images["label"].has_nulls() else (answers, None)
     seconds = time.perf_counter() - started
@@ -177,17 +159,11 @@ def _validate_zero_shot(store: Store, request: HeadRequest, name: str) -> None:
     embed_selected(store, request.dataset, request.encoder, lambda reader: [(held_out(reader), request.test_views)])
     with store.read() as reader:
         images = held_out(reader)
-        found = _mean_of_views(reader, request, images)
-    runs.complete(store, name, runs.Scored(images, _text(store, request).zero_shot.logits(found)), ())
+        found = experiments.mean_of_views(reader, request, images)
+    runs.complete(store, name, runs.Scored(images, _text_head(store, request).logits(found)), ())
 
 
-def _text(store: Store, request: HeadRequest) -> ClassVectors:
-    assert request.prompts
-    found = prompt_jobs.prompt_vectors(store, request.dataset, request.encoder, request.prompts)
-    return class_vectors(found, request.logit_scale)
-
-
-def _mean_of_views(reader: Reader, request: HeadRequest, images: pl.DataFrame) -> Floats:
-    found = vectors.load(reader, request.dataset, request.encoder.name, images, request.test_views)
-    mean: Floats = found[0] if len(found) == 1 else found.mean(axis=0)
-    return mean
+def _text_head(store: Store, request: HeadRequest) -> Head:
+    text = experiments.text_of(store, request)
+    assert text
+    return text.zero_shot

@@ -9,6 +9,7 @@ from workbench import defaults, hints, limits
 from workbench.errors import WorkbenchError, unknown
 from workbench.features.encoders import Encoder
 from workbench.heads.matrix import CLIP_SCALE, require_valid_c
+from workbench.pipelines.embedding import choice
 from workbench.pipelines.embedding.embed import Views, views_of
 from workbench.pipelines.fitting import prompts as prompt_jobs
 from workbench.sampling import remedies, thinning
@@ -37,6 +38,25 @@ class HeadRequest:
     start: str = "text"  # of `prompt`
     mistake: str | None = None  # the label of a deliberate one, which stands for all else in the default name
     logit_scale: float = CLIP_SCALE  # the encoder's, which `with_text` looks up
+    refit: bool = False  # the weights learn from the test images too, and the scores stay those of held-out fits
+
+    @classmethod
+    def of(cls, store: Store, run: runs.StoredRun) -> "HeadRequest":
+        """The request that made a head, for the data set as it is now. A correction is no part of it."""
+        if run.model not in HEADS or run.encoder is None or run.kind not in ("head", "sweep"):
+            raise WorkbenchError(f"{run.name!r} is no head, so it can't be fitted again from cached vectors.")
+        config, prompts = run.config, None
+        if "templates" in config:
+            wording = dict(zip(run.classes, config["words"], strict=True))
+            with store.read() as reader:
+                classes = datasets.get(reader, run.dataset).classes
+            wording = {name: words for name, words in wording.items() if name in classes}
+            prompts = prompt_jobs.named(store, run.dataset, config["templates"], wording)
+        return cls(
+            run.dataset, run.model, choice.named(store, run.encoder), prompts, config.get("mirror", "none"),
+            run.imbalance or thinning.NONE, run.remedy or remedies.DEFAULT, run.seed or 0, config.get("fixed_c"),
+            config.get("start", "text"),
+        ).with_text(store)  # fmt: skip
 
     @property
     def reads_text(self) -> bool:
@@ -71,6 +91,8 @@ class HeadRequest:
         if self.head == "zeroshot" and trains:
             unused = f"{option('imbalance')}, {option('remedy')} and {option('mirror', 'train')}"
             raise WorkbenchError(f"zeroshot doesn't train: leave out {unused}.")
+        if self.head == "zeroshot" and self.refit:
+            raise WorkbenchError(f"zeroshot learns nothing from labels: leave out {option('refit', True)}.")
         if self.c is not None and self.head != "linear":
             raise WorkbenchError(f"{option('C')} is the penalty of {option('head', 'linear')} only.")
         if self.start != "text" and self.head != "prompt":
@@ -98,6 +120,8 @@ class HeadRequest:
             model += "" if trains and self.prompts.label == defaults.TEMPLATES else f"-{self.prompts.label}"
         if self.logit_scale != CLIP_SCALE:
             settings["logit_scale"] = self.logit_scale
+        if self.refit:
+            settings["refit"] = True
         if self.head == "linear":
             settings["fixed_c"] = self.c and float(self.c)
             model += f"-C{self.c:g}" if self.c else ""
@@ -110,6 +134,7 @@ class HeadRequest:
             (self.remedy, trains and (thinned or self.remedy != remedies.DEFAULT)),
             (f"mirror-{self.mirror}", self.mirror != "none"),
             (f"seed{self.seed}", trains and (self.seed != 0 or kind == "sweep")),
+            ("refit", self.refit),
         ]
         name = "/".join([dataset.name, self.encoder.name, model, *(part for part, shown in parts if shown)])
         if self.mistake:

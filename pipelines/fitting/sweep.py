@@ -14,7 +14,8 @@ from workbench.arrays import Integers
 from workbench.features.encoders import Encoder
 from workbench.pipelines.embedding.embed import Views, embed_selected, require_same_weights
 from workbench.pipelines.embedding.workers import HERE, Workers
-from workbench.pipelines.fitting.fit import HeadData, load_data, note_unconverged
+from workbench.pipelines.fitting.experiments import HeadData, load_data
+from workbench.pipelines.fitting.fit import note_unconverged
 from workbench.pipelines.fitting.head_requests import HeadRequest
 from workbench.sampling import remedies, validation
 from workbench.sampling.validation import Pool

@@ -31,6 +31,7 @@ class LearningMethods(Base):
         seed: int = 0,
         C: float | None = None,
         start: str = "text",
+        refit: bool = False,
         name: str | None = None,
         replace: bool = False,
     ) -> Run:
@@ -39,6 +40,7 @@ class LearningMethods(Base):
         `head` is zeroshot, linear, prompt or gda: by default linear, or zeroshot while there are no labels.
         `templates` is a built-in set, a file or a list, and `wording` a file
         or a dictionary from classes to words. What has no vector yet is embedded first.
+        With `refit`, the weights learn from the test images too, for shipping.
         """
         from workbench.pipelines.embedding import choice
         from workbench.pipelines.fitting import fit, prompts
@@ -48,7 +50,17 @@ class LearningMethods(Base):
         worded = templates is not None or wording is not None
         texts = prompts.named(self.store, dataset, templates, wording) if worded else None
         request = HeadRequest(
-            dataset, head, choice.one(self.store, dataset, encoder), texts, mirror, imbalance, remedy, seed, C, start
+            dataset,
+            head,
+            choice.one(self.store, dataset, encoder),
+            texts,
+            mirror,
+            imbalance,
+            remedy,
+            seed,
+            C,
+            start,
+            refit=refit,
         )
         with self._job_on(dataset):
             return self.run(fit.fit(self.store, request, runs.Naming(name, replace)))

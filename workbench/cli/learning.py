@@ -36,6 +36,7 @@ StudyFormat = Annotated[
     Workspace.fit,
     head=option(str | None, "zeroshot, linear, prompt or gda.  [default: linear, or zeroshot without labels]"),
     start=option(str, "Where the prompt head starts: text or random."),
+    refit=switch("--refit", "For shipping: learn from the test images too. Scores stay those of held-out fits."),
 )
 def fit(ws: Workspace, run: Run, *, form: FormatOption = "table") -> None:
     output.runs(ws, form, run.name)

@@ -175,11 +175,11 @@ def save(store: Store, results: Sequence[Result], naming: Naming = DEFAULT_NAMIN
 
 
 def complete(store: Store, name: str, validation: Scored | None, folds: Sequence[Fold]) -> None:
-    """Give a run its other predictions, if it was published when only the test images were embedded."""
+    """Give a run its other predictions, if it was published with those of the test images alone."""
     with store.write() as transaction:
         run = get(transaction, name)
         rows = {}
-        if validation is not None and not has_validation(transaction, run):
+        if validation is not None and len(validation.images) and not has_validation(transaction, run):
             rows["validation_predictions"], rows["validation_confusion"] = _predictions(validation, run.classes)
         if folds and not is_cross_validated(transaction, run):
             rows |= _fold_rows(folds, run.classes, transaction.sql("FROM confusion WHERE run_id = ?", [run.run_id]))
