@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
@@ -13,7 +13,7 @@ from workbench.features.preprocessing import CLIP_MEAN, CLIP_STD, IMAGENET_MEAN,
 from workbench.features.sources.listing import file_stamp
 from workbench.features.weights import Weights, hub_file
 from workbench.store import Reader
-from workbench.store.vectors import EncoderIdentity
+from workbench.store.vectors import EncoderIdentity, part_names
 
 _OPEN_CLIP_FILE, _TIMM_FILE = "open_clip_model.safetensors", "model.safetensors"
 _OPEN_CLIP_CHECKPOINT, OPEN_CLIP_CONFIG = "open_clip_pytorch_model.bin", "open_clip_config.json"
@@ -26,22 +26,33 @@ _FITS: dict[str, Literal["pad", "squash"]] = {"squash": "squash", "longest": "pa
 @dataclass(frozen=True)
 class Encoder:
     name: str
-    family: Literal["clip", "dinov2", "resnet", "resnet-int8", "open_clip", "timm", "own"]
+    family: Literal["clip", "dinov2", "resnet", "resnet-int8", "open_clip", "timm", "own", "joined"]
     architecture: str  # as open_clip or timm call it
     weights: Weights
     preprocessing: Preprocessing
+    joins: tuple["Encoder", ...] = ()  # of `A+B`, which has no weights, preprocessing or identity but its parts'
+
+    @property
+    def parts(self) -> tuple["Encoder", ...]:
+        return self.joins or (self,)
 
     @property
     def has_text(self) -> bool:
-        return self.family in ("clip", "open_clip")
+        return any(part.family in ("clip", "open_clip") for part in self.parts)
+
+    @property
+    def text_part(self) -> "Encoder":
+        """The first part that reads text."""
+        return next(part for part in self.parts if part.has_text)
 
     @property
     def is_own(self) -> bool:
-        """Whether it only names vectors that the user supplied, and so can't make more."""
-        return self.family == "own"
+        """Whether it, or a part, only names vectors that the user supplied, and so can't make more."""
+        return any(part.family == "own" for part in self.parts)
 
     def identity(self) -> EncoderIdentity:
         """Fetches the weights if they aren't here yet."""
+        assert not self.joins
         if self.is_own:
             return EncoderIdentity(self.name, OWN, "", "unit length", "")
         weights_hash = self.weights.hash()
@@ -74,7 +85,9 @@ BUILT_IN = {
 
 
 def resolve(name: str, *, exact: bool = False) -> Encoder:
-    """The encoder of a name, which may end in `-padded` and then in `-fp32`."""
+    """The encoder of a name, which may end in `-padded` and then in `-fp32`, or of several joined by `+`."""
+    if len(names := part_names(name)) > 1:
+        return joined([resolve(each, exact=exact) for each in names])
     exact = exact or name.endswith("-fp32")
     name = name.removesuffix("-fp32")
     padded = name.endswith("-padded")
@@ -104,6 +117,17 @@ def resolve(name: str, *, exact: bool = False) -> Encoder:
     return replace(encoder, name=encoder.name + "-padded" * padded + "-fp32" * exact, preprocessing=recipe)
 
 
+def joined(encoders: Sequence[Encoder]) -> Encoder:
+    """The encoder whose vectors are these encoders' side by side. One alone stays what it is."""
+    parts = tuple(part for encoder in encoders for part in encoder.parts)
+    names = [part.name for part in parts]
+    if len(set(names)) < len(names):
+        raise WorkbenchError(f"{'+'.join(names)} names an encoder twice. Join different ones, as in clip-b32+dinov2-s.")
+    if len(parts) == 1:
+        return parts[0]
+    return Encoder("+".join(names), "joined", "", Weights(""), Preprocessing((), ()), parts)
+
+
 def own(name: str) -> Encoder:
     """What stands for the user's own vectors wherever an encoder does."""
     if not re.fullmatch(r"\w[\w.-]*", name) or re.sub(r"(-padded)?(-fp32)?$", "", name) in BUILT_IN:
@@ -115,6 +139,8 @@ def own(name: str) -> Encoder:
 
 def as_stored(reader: Reader, encoder: Encoder) -> Encoder:
     """The encoder with the preprocessing of its vectors here: format 1 cropped timm's like the built-in encoders'."""
+    if encoder.joins:
+        return joined([as_stored(reader, part) for part in encoder.parts])
     if encoder.family != "timm":
         return encoder
     padded = encoder.name.removesuffix("-fp32").endswith("-padded")

@@ -64,8 +64,9 @@ def repair(store: Store, dataset: str) -> None:
 
 def require_same_weights(reader: Reader, encoder: Encoder) -> None:
     """A local file can change under its name, so it is checked even when there is nothing to embed."""
-    if encoder.weights.repository is None and not encoder.is_own:
-        vectors.check_identity(reader, as_stored(reader, encoder).identity())
+    for part in encoder.parts:
+        if part.weights.repository is None and not part.is_own:
+            vectors.check_identity(reader, as_stored(reader, part).identity())
 
 
 def embed_selected(
@@ -92,6 +93,14 @@ def embed_images(
     workers: Workers = HERE,
 ) -> int:
     """Embed the rows of `images` that lack a vector. One that doesn't decode moves to `skipped_images`."""
+    # The user's own vectors come first: if some are missing, that fails before any time is spent.
+    parts = sorted(encoder.parts, key=lambda part: not part.is_own)
+    return sum(_embed_part(store, dataset, part, images, views, workers) for part in parts)
+
+
+def _embed_part(
+    store: Store, dataset: str, encoder: Encoder, images: pl.DataFrame, views: Views, workers: Workers
+) -> int:
     with store.read() as reader:
         lacking = {view: vectors.lacking(reader, encoder.name, images, mirrored=view) for view in views}
         require_same_weights(reader, encoder)

@@ -18,10 +18,10 @@ class Trials:
 
     def __init__(self, store: Store, dataset: str, encoder: Encoder) -> None:
         prompt_jobs.require_text(encoder)
-        self.store, self.encoder = store, encoder
+        self.store, self.encoder = store, encoder.text_part
         with store.read() as reader:
             self.images = prompt_jobs.training_sample(reader, dataset)
-            [self.vectors] = vectors.load(reader, dataset, encoder.name, self.images)
+            [self.vectors] = vectors.load(reader, dataset, self.encoder.name, self.images)
         self._texts: dict[str, Floats] = {}
 
     def score(self, prompts: Prompts) -> pl.DataFrame:

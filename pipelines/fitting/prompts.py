@@ -50,8 +50,13 @@ def named(store: Store, dataset: str, template_set: Templates | None = None, wor
 
 
 def prompt_vectors(store: Store, dataset: str, encoder: Encoder, wanted: Prompts) -> Floats:
-    """The vectors (templates, classes, d), embedding the templates that aren't cached."""
+    """The vectors (templates, classes, d), embedding the templates that aren't cached.
+
+    Those of `A+B` are the text part's, with zeros for the other parts.
+    """
     require_text(encoder)
+    if encoder.joins:
+        return _padded(store, dataset, encoder, prompt_vectors(store, dataset, encoder.text_part, wanted))
     with store.read() as reader:
         lacking = prompts.lacking(reader, dataset, encoder.name, wanted)
     if lacking:
@@ -71,8 +76,22 @@ def prompt_vectors(store: Store, dataset: str, encoder: Encoder, wanted: Prompts
     return found
 
 
+def _padded(store: Store, dataset: str, encoder: Encoder, found: Floats) -> Floats:
+    with store.read() as reader:
+        known = reader.column("SELECT encoder FROM encoders")
+    for part in encoder.parts:
+        if part.name not in known:  # its first vector shows its width
+            embed_selected(store, dataset, part, lambda reader: [(datasets.images(reader, dataset).head(1), (False,))])
+    with store.read() as reader:
+        widths = vectors.widths(reader, encoder.name)
+    place = encoder.parts.index(encoder.text_part)
+    return np.pad(found, [(0, 0), (0, 0), (sum(widths[:place]), sum(widths[place + 1 :]))])
+
+
 def logit_scale(store: Store, encoder: Encoder) -> float:
     """What the encoder learned to multiply its cosines by. SigLIP's bias is left out: it cancels in the softmax."""
+    if encoder.joins:  # makes up for the text part's shorter share of the image's vector
+        return logit_scale(store, encoder.text_part) * math.sqrt(len(encoder.parts))
     if encoder.family == "clip":
         return CLIP_SCALE
     with store.read() as reader:
@@ -103,13 +122,15 @@ def training_sample(reader: Reader, dataset: str) -> pl.DataFrame:
 
 def scores(store: Store, dataset: str, encoder: Encoder, wanted: Prompts) -> PromptScores:
     analyse(store, dataset, encoder, wanted)
-    key = {"dataset": dataset, "encoder": encoder.name, "template_set": wanted.label}
+    key = {"dataset": dataset, "encoder": encoder.text_part.name, "template_set": wanted.label}
     queries = Queries(Path(__file__).with_suffix(".sql"), store.sql, **key)
     return PromptScores(*map(queries.rows, ("templates", "sizes", "greedy")))
 
 
 def analyse(store: Store, dataset: str, encoder: Encoder, wanted: Prompts) -> None:
-    """Fill the prompt tables for a set of templates, unless that is done."""
+    """Fill the prompt tables for a set of templates, unless that is done. Those of `A+B` are its text part's."""
+    require_text(encoder)
+    encoder = encoder.text_part
     key = {"dataset": dataset, "encoder": encoder.name, "template_set": wanted.label}
     with store.read() as reader:
         record = {

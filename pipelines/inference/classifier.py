@@ -81,9 +81,9 @@ def checked_encoder(store: Store, name: str) -> Encoder:
     encoder = choice.named(store, name)
     with store.read() as reader:
         encoder = encoders.as_stored(reader, encoder)
-    identity = encoder.identity()
-    with store.read() as reader:
-        vectors.check_identity(reader, identity)
+    for identity in [part.identity() for part in encoder.parts]:
+        with store.read() as reader:
+            vectors.check_identity(reader, identity)
     return encoder
 
 
@@ -100,6 +100,11 @@ def cached_or_extracted(
         with store.read() as reader:
             found = vectors.load(reader, dataset, encoder.name, block, views)
         yield Extracted(block["image_hash"].to_list(), found, {}, {})
+    if new and encoder.joins:
+        for block in images.filter(is_new).iter_slices(vectors.ROWS_PER_READ):
+            parts = [list(cached_or_extracted(store, dataset, part, block, views)) for part in encoder.parts]
+            yield _side_by_side(parts)
+        return
     if new and encoder.is_own:
         raise WorkbenchError(
             f"{encoder.name!r} names vectors that you supplied, so the workbench can't embed a new image for it. "
@@ -107,3 +112,12 @@ def cached_or_extracted(
         )
     if new:
         yield from extraction.extract(encoder, images.filter(is_new), views)
+
+
+def _side_by_side(parts: list[list[Extracted]]) -> Extracted:
+    undecodable = {key: why for part in parts for batch in part for key, why in batch.undecodable.items()}
+    unavailable = {key: why for part in parts for batch in part for key, why in batch.unavailable.items()}
+    rows = [{key: batch.vectors[:, row] for batch in part for row, key in enumerate(batch.hashes)} for part in parts]
+    hashes = [key for key in rows[0] if all(key in part for part in rows)]
+    found = np.array([np.hstack([part[key] for part in rows]) for key in hashes]) / len(parts) ** 0.5
+    return Extracted(hashes, found.swapaxes(0, 1) if hashes else found, undecodable, unavailable)

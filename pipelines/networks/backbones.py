@@ -6,6 +6,7 @@ from workbench.errors import unknown
 from workbench.features import encoders
 from workbench.features.preprocessing import Preprocessing
 from workbench.features.weights import Weights
+from workbench.store.vectors import part_names
 
 MODELS = ("cnn", "cnn-bn", "resnet18-cifar", "resnet18", "resnet50")
 SMALL_SIZE = 32
@@ -26,7 +27,7 @@ def resolve(model: str, *, pretrained: bool) -> Backbone:
         weights, pixels = encoders.BUILT_IN["resnet18"].weights, Preprocessing((0.5,) * 3, (0.5,) * 3, SMALL_SIZE)
     elif model.startswith("timm:") and not pretrained:
         return _untrained_timm(model.removeprefix("timm:").partition("/")[0])
-    elif model in MODELS or model.startswith("timm:"):
+    elif model in MODELS or (model.startswith("timm:") and len(part_names(model)) == 1):
         encoder = encoders.resolve(model)
         weights, pixels = encoder.weights, encoder.preprocessing
     else:

@@ -12,7 +12,6 @@ import torch
 from workbench.devices import best_device
 from workbench.features import extraction
 from workbench.features.encoders import Encoder
-from workbench.pipelines.fitting import head_requests
 from workbench.pipelines.networks import models, runner, train
 from workbench.pipelines.networks.inputs import Inputs
 from workbench.pipelines.networks.recipes import Recipe
@@ -43,8 +42,8 @@ def seconds(store: Store, dataset: str, tasks: Sequence[Task]) -> list[float]:
         # A forward pass is a third of a step, but in float32.
         return per_image[key] * (recipe.epochs * images + len(test) * (1 + recipe.mirror_averaging))
 
-    def head(request: head_requests.HeadRequest, needs: list[tuple[pl.DataFrame, bool]]) -> float:
-        encoder, count = request.encoder, 0
+    def embedding(encoder: Encoder, needs: list[tuple[pl.DataFrame, bool]]) -> float:
+        count = 0
         for images, view in needs:
             with store.read() as reader:
                 lacking = set(vectors.lacking(reader, encoder.name, images, mirrored=view)["image_hash"])
@@ -67,7 +66,7 @@ def seconds(store: Store, dataset: str, tasks: Sequence[Task]) -> list[float]:
             needs += [(kept.images, view) for view in request.train_views]
         elif not task.row.mistake:
             needs += [(kept.images.filter(kept.folds(0) >= 0), view) for view in request.test_views]
-        found.append(OVERHEAD_SECONDS + head(request, needs))
+        found.append(OVERHEAD_SECONDS + sum(embedding(part, needs) for part in request.encoder.parts))
     return found
 
 

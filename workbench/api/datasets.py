@@ -17,6 +17,7 @@ from workbench.ingest.metadata import read as read_metadata
 from workbench.ingest.revisions import Edits
 from workbench.store import datasets, runs
 from workbench.store.vectors import load as load_vectors
+from workbench.store.vectors import part_names
 
 if TYPE_CHECKING:
     from workbench.pipelines.inputs.add import Added
@@ -91,8 +92,8 @@ class DatasetMethods(Base):
         from workbench.pipelines.embedding import choice
 
         names = listed("encoder", vectors if encoder is None else encoder)
-        for each in set(names or ()) - {vectors}:  # a mistake fails before any image is read
-            choice.named(self.store, str(each))
+        for each in {part for name in names or () for part in part_names(str(name))} - {vectors}:
+            choice.named(self.store, each)  # a mistake fails before any image is read
         options: dict[str, Any] = {
             "label_column": label_column,
             "pattern": pattern,
@@ -182,7 +183,7 @@ class DatasetMethods(Base):
     ) -> dict[str, int]:
         """Embed the images that have no vector yet.
 
-        Returns the number of new vectors for each encoder.
+        Returns the number of new vectors for each encoder, or for each part of `A+B`.
         """
         from workbench.pipelines.embedding import choice, cluster
         from workbench.pipelines.embedding.embed import embed
@@ -194,7 +195,7 @@ class DatasetMethods(Base):
         with self._job_on(dataset), cluster.connect(ray) as workers:
             return {
                 e.name: embed(self.store, dataset, e, split_names=splits, mirror=mirror, workers=workers)
-                for e in chosen
+                for e in dict.fromkeys(part for each in chosen for part in each.parts)
             }
 
     def features(

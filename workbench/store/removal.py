@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from workbench.errors import examples, unknown
-from workbench.store import runs, schema
-from workbench.store.record import Store
+from workbench.store import runs, schema, vectors
+from workbench.store.record import CACHES, Store
 from workbench.store.transactions import Reader
 from workbench.wording import count
 
@@ -49,10 +49,11 @@ class Removal:
 def plan(reader: Reader, kind: str, names: Sequence[str]) -> Removal:
     if kind not in KINDS:
         raise unknown("kind", kind, KINDS)
-    known = reader.column(f"SELECT {kind} FROM {kind}s")
+    known = reader.column(f"SELECT {kind} FROM {kind}s") + _joined(reader, kind)
     for stranger in set(names) - set(known):
         raise unknown(kind.replace("dataset", "data set"), stranger, known)
-    chosen = f"list_contains(?, {kind})"
+    chosen, listed = f"list_contains(?, {kind})", list(dict.fromkeys(names))
+    names = _with_joined(reader, kind, names)
 
     def rows(table: str) -> int:
         applies = table in schema.tables_with(kind)
@@ -60,17 +61,28 @@ def plan(reader: Reader, kind: str, names: Sequence[str]) -> Removal:
 
     doomed = reader.column(f"SELECT run FROM runs WHERE {chosen} ORDER BY run", [list(names)])
     work = {table: count(number, *nouns) for table, nouns in OWN_WORK.items() if (number := rows(table))}
-    listed = list(dict.fromkeys(names))
     return Removal(kind, listed, doomed, rows("images"), rows("embeddings"), list(work.values()), list(work))
 
 
 def remove(store: Store, removal: Removal) -> None:
     """Remove it all in one transaction. A data set's vectors stay, since they are costly and others may share them."""
-    chosen, names = f"list_contains(?, {removal.kind})", [removal.names]
+    chosen = f"list_contains(?, {removal.kind})"
     with store.write() as transaction:
+        names = [_with_joined(transaction, removal.kind, removal.names)]
         files = transaction.column(f"SELECT weights_file FROM runs WHERE {chosen} AND weights_file IS NOT NULL", names)
         runs.delete(transaction, transaction.column(f"SELECT run_id FROM runs WHERE {chosen}", names))
         for table in set(schema.tables_with(removal.kind)) - set(schema.tables_with("run_id")):
             transaction.delete(table, chosen, names)
     for file in files:
         (store.weights / Path(file).name).unlink(missing_ok=True)
+
+
+def _joined(reader: Reader, kind: str) -> list[str]:
+    """The encoders `A+B` that results name. They have no vectors of their own."""
+    tables = set(schema.tables_with("encoder")) - CACHES if kind == "encoder" else ()
+    named = {name for table in tables for name in reader.column(f"SELECT DISTINCT encoder FROM {table}") if name}
+    return sorted(name for name in named if len(vectors.part_names(name)) > 1)
+
+
+def _with_joined(reader: Reader, kind: str, names: Sequence[str]) -> list[str]:
+    return [*names, *(name for name in _joined(reader, kind) if set(names) & set(vectors.part_names(name)))]

@@ -106,9 +106,15 @@ CREATE VIEW ensemble_sizes AS
     ORDER BY dataset, encoder, template_set, size;
 
 -- Zero-shot predictions of a list of cached templates. With several wordings cached, it takes the class names as
--- they were last worded, or else the earliest, unless `wording` names one from `prompt_embeddings`.
+-- they were last worded, or else the earliest, unless `wording` names one from `prompt_embeddings`. Of 'A+B', it
+-- takes the part that reads text.
 CREATE MACRO prompt_ensemble(dataset, encoder, templates, split := 'test', wording := NULL) AS TABLE
-    WITH ensemble_classes AS (
+    WITH ensemble_encoder AS (
+        SELECT arg_min(p.encoder, p.position) AS name
+        FROM encoder_parts(encoder) AS p
+        WHERE p.encoder IN (SELECT t.encoder FROM prompt_embeddings AS t)
+    ),
+    ensemble_classes AS (
         SELECT unnest(d.classes) AS class, unnest(range(len(d.classes))) AS position
         FROM datasets AS d
         WHERE d.dataset = dataset
@@ -117,8 +123,8 @@ CREATE MACRO prompt_ensemble(dataset, encoder, templates, split := 'test', wordi
         SELECT p.wording AS words, p.chunk, p.vector, c.class, c.position
         FROM prompt_embeddings AS p
         JOIN ensemble_classes AS c ON c.class = p.class
-        WHERE p.dataset = dataset AND p.encoder = encoder AND list_contains(templates, p.template)
-            AND p.wording = coalesce(wording, p.wording)
+        WHERE p.dataset = dataset AND p.encoder = (FROM ensemble_encoder)
+            AND list_contains(templates, p.template) AND p.wording = coalesce(wording, p.wording)
     ),
     ensemble_words AS (
         SELECT words FROM (SELECT words, count(*) AS n, min(chunk) AS chunk FROM ensemble_prompts GROUP BY words)
@@ -150,13 +156,17 @@ CREATE MACRO prompt_ensemble(dataset, encoder, templates, split := 'test', wordi
             SELECT list(class ORDER BY position) AS classes,
                 list({'vector': vector, 'scale': logit_scale / length} ORDER BY position) AS weights
             FROM ensemble_vectors,
-                (SELECT coalesce(max(s.scale), 100) AS logit_scale FROM logit_scales AS s WHERE s.encoder = encoder)
+                (
+                    SELECT coalesce(max(s.scale), 100) AS logit_scale
+                    FROM logit_scales AS s
+                    WHERE s.encoder = (FROM ensemble_encoder)
+                )
         )
     ),
     ensemble_images AS (
         SELECT i.image_id, i.label, e.vector
         FROM images AS i
-        LEFT JOIN (SELECT s.* FROM embeddings AS s WHERE s.encoder = encoder AND NOT s.mirrored) AS e
+        LEFT JOIN (SELECT s.* FROM embeddings AS s WHERE s.encoder = (FROM ensemble_encoder) AND NOT s.mirrored) AS e
             ON e.image_hash = i.image_hash
         WHERE i.dataset = dataset AND i.label IS NOT NULL AND i.split = CASE
             WHEN split IN ('train', 'validation', 'test') THEN split
