@@ -14,13 +14,14 @@ RUN, OTHER = "'photos/clip-b32/linear/none'", "'photos/clip-b32/prompt'"
 CALLS = [
     f"compare({RUN}, {OTHER})",
     f"compare({RUN}, {OTHER}, split := 'validation', shared := true)",
+    f"compare({RUN}, {OTHER}, split := 'all')",
     f"with_prior({RUN}, 0.5)",
     f"calibration_error({RUN}, bins := 5)",
     f"top_k({RUN}, 2)",
     "prompt_ensemble('photos', 'clip-b32', ['{}', 'art of the {}.'])",
     "confusion_of('predictions')",
     f"cells_of('predictions', {RUN}, 3)",
-    f"matrix_of('confusion', {RUN}, 3)",
+    f"matrix_of('all_confusion', {RUN}, 3, split := 'all')",
     f"shared_hard_pairs([{RUN}, {OTHER}])",
     "images_near('photos', 'clip-b32', list_resize([1::FLOAT], 512, 0))",
 ]

@@ -30,6 +30,22 @@ CREATE MACRO predictions_of(run, split := 'test') AS TABLE
     SELECT p.* EXCLUDE (run_id, fold) FROM fold_predictions AS p
     WHERE split = 'all' AND p.run_id = run_id_of(run);
 
+-- The counts of `predictions_of`, as they were stored with the run.
+CREATE MACRO run_confusion(run, split := 'test') AS TABLE
+    SELECT c.* EXCLUDE (run_id) FROM confusion AS c
+    WHERE scored_split(run, split) = 'test' AND c.run_id = run_id_of(run)
+    UNION ALL
+    SELECT c.* EXCLUDE (run_id) FROM validation_confusion AS c
+    WHERE split = 'validation' AND c.run_id = run_id_of(run)
+    UNION ALL
+    SELECT c.* EXCLUDE (run_id) FROM all_confusion AS c
+    WHERE split = 'all' AND c.run_id = run_id_of(run);
+
+-- One run's rows of class_metrics, on any split.
+CREATE MACRO run_class_metrics(run, split := 'test') AS TABLE
+    WITH split_counts AS (SELECT * FROM run_confusion(run, split := split))
+    SELECT m.* FROM run_classes_with('split_counts') AS m WHERE m.run = run;
+
 -- Predictions from the named relation of (run, image_id, label, logits, classes).
 CREATE MACRO decisions_of(logit_relation) AS TABLE
     SELECT

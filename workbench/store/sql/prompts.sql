@@ -168,9 +168,9 @@ CREATE MACRO prompt_ensemble(dataset, encoder, templates, split := 'test', wordi
         FROM images AS i
         LEFT JOIN (SELECT s.* FROM embeddings AS s WHERE s.encoder = (FROM ensemble_encoder) AND NOT s.mirrored) AS e
             ON e.image_hash = i.image_hash
-        WHERE i.dataset = dataset AND i.label IS NOT NULL AND i.split = CASE
-            WHEN split IN ('train', 'validation', 'test') THEN split
-            ELSE error('split must be ''train'', ''validation'' or ''test''') END
+        WHERE i.dataset = dataset AND i.label IS NOT NULL AND CASE
+            WHEN split IN ('train', 'validation', 'test', 'all') THEN split IN (i.split, 'all')
+            ELSE error('split must be ''train'', ''validation'', ''test'' or ''all''') END
     ),
     ensemble_logits AS (
         SELECT
