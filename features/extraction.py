@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from itertools import groupby, islice
 from typing import TYPE_CHECKING
@@ -16,6 +16,7 @@ import polars as pl
 from workbench.arrays import Floats
 from workbench.features import reading
 from workbench.features.encoders import Encoder
+from workbench.features.measuring import Properties
 from workbench.features.preprocessing import Batch, Preprocessing, prepare
 
 if TYPE_CHECKING:
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 PROCESSES_FROM = 2_000  # images. Fewer are decoded before processes would have started
 JOINED_BATCHES = 4
 JOINED_UP_TO = 64  # pixels along each side
+MEASURE = "measure"  # an optional column of the rows to decode: true where the properties are wanted too
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,7 @@ class Extracted:
     vectors: Floats
     undecodable: dict[str, str]
     unavailable: dict[str, str]
+    properties: dict[str, Properties] = field(default_factory=dict)  # of the rows that were marked with MEASURE
 
     def __len__(self) -> int:
         return len(self.hashes) + len(self.undecodable) + len(self.unavailable)
@@ -77,6 +80,7 @@ def joined(batches: Iterable[Batch]) -> Iterator[Batch]:
                 np.concatenate([batch.pixels for batch in group]),
                 {image_hash: why for batch in group for image_hash, why in batch.undecodable.items()},
                 {image_hash: why for batch in group for image_hash, why in batch.unavailable.items()},
+                {image_hash: found for batch in group for image_hash, found in batch.properties.items()},
             )
 
 
@@ -88,8 +92,18 @@ def _start(encoder: Encoder, batch: Batch, views: tuple[bool, ...]) -> Callable[
     embedder = load(encoder)
     started = [embedder.start(batch.pixels, mirrored=view) for view in views] if batch.hashes else []
     return lambda: Extracted(
-        batch.hashes, np.array([collect() for collect in started]), batch.undecodable, batch.unavailable
+        batch.hashes,
+        np.array([collect() for collect in started]),
+        batch.undecodable,
+        batch.unavailable,
+        batch.properties,
     )
+
+
+def to_measure(images: pl.DataFrame) -> Callable[[list[tuple[str, reading.Handle]]], set[str]]:
+    """A function that picks, from a batch of these rows, the hashes that are marked with MEASURE."""
+    marked = set(images.filter(MEASURE)["image_hash"].to_list()) if MEASURE in images.columns else set()
+    return lambda items: {image_hash for image_hash, _ in items if image_hash in marked}
 
 
 class Decoding:
@@ -97,10 +111,11 @@ class Decoding:
 
     With `overlap`, decoding starts at once and goes on while the model loads and computes. Without it, each round of
     batches is decoded on all cores while the model waits: on the same cores they would only slow each other.
+    Without a recipe there is no model, and the batches hold only properties.
     """
 
-    def __init__(self, images: pl.DataFrame, recipe: Preprocessing, batch_size: int, *, overlap: bool) -> None:
-        self.workers = max(1, min(loky.cpu_count() - overlap, 16))
+    def __init__(self, images: pl.DataFrame, recipe: Preprocessing | None, batch_size: int, *, overlap: bool) -> None:
+        self.workers = max(1, min(loky.cpu_count() - (overlap and recipe is not None), 16))
         self.overlap = overlap
         self.pool: Executor = (
             loky.get_reusable_executor(self.workers, timeout=30)
@@ -109,7 +124,8 @@ class Decoding:
         )
         items = zip(images["image_hash"], reading.fetch(images.select("file", "file_row").iter_rows()), strict=True)
         size = max(1, min(batch_size, -(-len(images) // self.workers)))
-        self.jobs = (partial(prepare, batch, recipe) for batch in iter(lambda: list(islice(items, size)), []))
+        batches, marked = iter(lambda: list(islice(items, size)), []), to_measure(images)
+        self.jobs = (partial(prepare, batch, recipe, marked(batch)) for batch in batches)
         self.pending: deque[Future[Batch]] = deque()
         self._submit(2 * self.workers if overlap else 0)
 

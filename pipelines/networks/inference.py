@@ -36,7 +36,7 @@ def predict(run: runs.StoredRun, weights: Mapping[str, Any], images: pl.DataFram
         )
         for batch in batches:
             logits = [score([torch.from_numpy(batch.pixels).to(device)])] if batch.hashes else []
-            yield Extracted(batch.hashes, np.array(logits), batch.undecodable, batch.unavailable)
+            yield Extracted(batch.hashes, np.array(logits), batch.undecodable, batch.unavailable, batch.properties)
 
 
 def require_running_statistics(run: runs.StoredRun) -> None:

@@ -22,7 +22,7 @@ from workbench.store.transactions import Reader, Transaction
 log = logging.getLogger("workbench")
 
 # These fill in many steps, so the replica takes them with the next result, or when the job ends.
-CACHES = frozenset({"encoders", "embeddings", "prompt_embeddings", "sketches"})
+CACHES = frozenset({"encoders", "embeddings", "prompt_embeddings", "sketches", "file_properties"})
 
 
 class Store(Folder):
