@@ -13,9 +13,10 @@ from workbench.errors import WorkbenchError, examples
 from workbench.features.encoders import Encoder, as_stored, resolve
 from workbench.features.extraction import Extracted
 from workbench.features.reading import VECTOR_ONLY
-from workbench.pipelines.embedding import misread
+from workbench.pipelines.embedding import misread, properties
 from workbench.pipelines.embedding.workers import HERE, Workers
 from workbench.store import Reader, Store, datasets, vectors
+from workbench.store.properties import save as save_properties
 
 log = logging.getLogger("workbench")
 
@@ -117,7 +118,7 @@ def _embed_part(
     with progress.bar(f"Embedding {dataset} with {encoder.name}", total) as advance:
         for wanted, rows in _by_views(lacking):
             with _Saver(store, identity, wanted) as saver:
-                for batch in workers.extract(encoder, rows, wanted):
+                for batch in workers.extract(encoder, properties.marked(store, rows), wanted):
                     saver.add(batch)
                     unavailable |= batch.unavailable
                     advance(len(batch) * len(wanted))
@@ -196,5 +197,6 @@ class _Saver:
             chunk = np.concatenate([batch.vectors for batch in batches if batch.hashes], axis=1)
             for view, mirrored in zip(chunk, self.views, strict=True):
                 vectors.save(self.store, self.identity, hashes, view, mirrored=mirrored)
+        save_properties(self.store, {key: found for batch in batches for key, found in batch.properties.items()})
         if undecodable := {image_hash: why for batch in batches for image_hash, why in batch.undecodable.items()}:
             datasets.skip(self.store, undecodable)

@@ -65,3 +65,14 @@ def test_loose_images_are_measured_in_the_pass_that_decodes_them(ws, folder, ima
     assert (len(table), len(found), len(measurements)) == (13, 3, 3)
     assert_frame_equal(table, properties.of_images(ws.store, images))
     assert ws.sql("FROM file_properties").select(pl.len()).item() == 10
+
+
+def test_embedding_measures_each_image_once_for_all_encoders_and_views(ws, folder, measurements, monkeypatch):
+    monkeypatch.setattr(extraction, "load", lambda encoder: Averaging())
+    ws.embed("images", encoder=["resnet18", "resnet18-padded"], mirror=True)
+    assert len(ws.sql("FROM image_properties")) == len(measurements) == 10
+
+
+class Averaging:
+    def start(self, pixels, *, mirrored):
+        return lambda: pixels.mean(axis=(1, 2), dtype=np.float32)
