@@ -23,6 +23,8 @@ CALLS = [
     f"cells_of('predictions', {RUN}, 3)",
     f"matrix_of('all_confusion', {RUN}, 3, split := 'all')",
     f"shared_hard_pairs([{RUN}, {OTHER}])",
+    f"slice_metrics({RUN}, 'brightness')",
+    f"compare_slices({RUN}, {OTHER})",
     "images_near('photos', 'clip-b32', list_resize([1::FLOAT], 512, 0))",
 ]
 SCRIPT = """
