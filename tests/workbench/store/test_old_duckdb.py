@@ -18,6 +18,8 @@ CALLS = [
     f"with_prior({RUN}, 0.5)",
     f"calibration_error({RUN}, bins := 5)",
     f"top_k({RUN}, 2)",
+    f"ranking_metrics({RUN})",
+    f"precision_recall({RUN}, 'roses', split := 'validation')",
     "prompt_ensemble('photos', 'clip-b32', ['{}', 'art of the {}.'])",
     "confusion_of('predictions')",
     f"cells_of('predictions', {RUN}, 3)",
