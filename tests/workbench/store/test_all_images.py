@@ -30,9 +30,9 @@ def intervals():
         yield result
 
 
-@pytest.mark.parametrize(("correct", "size"), [([0], 3), ([40] * 5, 50), ([1] * 28 + [0] * 2, 1)])
-def test_classes_that_are_alike_have_wilsons_interval(intervals, correct, size):
-    wilson = stats.binomtest(sum(correct), size * len(correct)).proportion_ci(method="wilson")
+@pytest.mark.parametrize(("correct", "size"), [([0], 3), ([40] * 5, 50), ([10] * 3, 10), ([1] * 28 + [0] * 2, 1)])
+def test_classes_that_are_alike_have_wilsons_corrected_interval(intervals, correct, size):
+    wilson = stats.binomtest(sum(correct), size * len(correct)).proportion_ci(method="wilsoncc")
     assert intervals([correct], size).ravel() == pytest.approx(tuple(wilson), abs=0.002)
 
 
@@ -43,6 +43,7 @@ def test_classes_that_are_alike_have_wilsons_interval(intervals, correct, size):
         ([300, 10], [0.97, 0.85]),
         ([400, 150, 40, 15], [0.9, 0.8, 0.5, 0.3]),
         ([200, 100, 50, 20, 10, 5, 2, 1], [0.99] * 7 + [0.7]),
+        ([100] * 16 + [1], [0.95] * 16 + [0.7]),
         ([100, 10, 5, 2] * 4, [0.99] * 16),
         ([100, 10, 5, 2] * 4, [1 / 16] * 16),
         ([500] * 10, np.linspace(0.5, 0.99, 10)),
@@ -54,7 +55,7 @@ def test_the_interval_covers_and_is_not_needlessly_wide(intervals, sizes, recall
     assert np.mean((low <= recalls.mean()) & (recalls.mean() <= high)) >= 0.92
     spread = np.sqrt(np.sum(recalls * (1 - recalls) / sizes)) / len(sizes)
     one_image = 1 / (len(sizes) * sizes.min())
-    assert np.mean(high - low) <= 1.05 * 3.92 * spread + one_image
+    assert np.mean(high - low) <= 1.15 * 3.92 * spread + 1.5 * one_image
 
 
 def test_all_is_every_labelled_image_once_and_test_keeps_its_meaning(ws):

@@ -46,14 +46,19 @@ CREATE MACRO class_metrics_of(count_relation) AS TABLE
     );
 
 -- One row of scores per run of the named relation of counts (run, label, predicted, n). Balanced accuracy has Wilson's
--- interval for the effective number of images, which reaches at least as far as one class's own interval can move it.
+-- interval for the effective number of images, with a continuity correction. It reaches at least as far as any one
+-- class's own interval can move the mean.
 CREATE MACRO scores_of(count_relation) AS TABLE
     SELECT
-        * EXCLUDE (effective_n, reach_down, reach_up),
-        least(wilson(balanced_accuracy * effective_n, effective_n, -1), balanced_accuracy - reach_down)
-            AS balanced_accuracy_low,
-        greatest(wilson(balanced_accuracy * effective_n, effective_n, 1), balanced_accuracy + reach_up)
-            AS balanced_accuracy_high
+        * EXCLUDE (effective_n, continuity, reach_down, reach_up),
+        least(
+            wilson(greatest(0, balanced_accuracy - continuity) * effective_n, effective_n, -1),
+            balanced_accuracy - reach_down
+        ) AS balanced_accuracy_low,
+        greatest(
+            wilson(least(1, balanced_accuracy + continuity) * effective_n, effective_n, 1),
+            balanced_accuracy + reach_up
+        ) AS balanced_accuracy_high
     FROM (
         SELECT
             run,
@@ -66,13 +71,14 @@ CREATE MACRO scores_of(count_relation) AS TABLE
             (min((recall, class)::STRUCT(recall DOUBLE, class VARCHAR)) FILTER (support > 0)).class AS worst_class,
             min(recall) AS worst_recall,
             count(recall) AS classes,
-            -- b (1 - b) / variance. A class's images show (support - 1) / support of its variance, and the rest is
-            -- taken from b, so that a class of one image counts too. With b at 0 or 1, this is Kish's number.
-            count(recall) / coalesce(
-                ratio(avg(recall * (1 - recall) / support), avg(recall) * (1 - avg(recall)))
-                    + avg(ratio(1, support ** 2)),
-                avg(ratio(1, support))
+            -- Kish's number or, if that is less, b (1 - b) / variance. A class's own images show (support - 1) / support
+            -- of its variance. The rest is taken from b, so that a class of one image counts too.
+            count(recall) / greatest(
+                avg(ratio(1, support)),
+                ratio(avg(recall * (1 - recall) / support), avg(recall) * (1 - avg(recall))) + avg(ratio(1, support ** 2))
             ) AS effective_n,
+            -- Half of what one image of the smallest class moves, and at most what one of the average class does.
+            least(max(ratio(1, support)) / 2, avg(ratio(1, support))) / count(recall) AS continuity,
             max(recall - recall_low) / count(recall) AS reach_down,
             max(recall_high - recall) / count(recall) AS reach_up
         FROM class_metrics_of(count_relation)
@@ -138,7 +144,9 @@ CREATE VIEW run_scores AS
         a.balanced_accuracy_high AS all_balanced_accuracy_high,
         a.macro_f1 AS all_macro_f1,
         a.worst_class AS all_worst_class,
-        a.worst_recall AS all_worst_recall
+        a.worst_recall AS all_worst_recall,
+        coalesce(json_extract_string(r.config, '$.refit') = 'true', false) AS refit,
+        r.model = 'best' AND r.run = r.dataset || '/best' AND r.revision = d.revision AS recommended
     FROM runs AS r
     JOIN datasets AS d ON d.dataset = r.dataset
     LEFT JOIN scores_of('confusion') AS s ON s.run = r.run
@@ -177,7 +185,9 @@ CREATE VIEW leading_scores AS
         imbalance AS imbalance,
         remedy AS remedy,
         seed AS seed,
-        revision AS revision
+        revision AS revision,
+        refit AS refit,
+        recommended AS recommended
     FROM run_scores;
 
 -- Class pairs by their errors in both directions, from the named relation of counts.
