@@ -84,7 +84,7 @@ def find(store: Store, name: str) -> ShortcutReport:
 def _inputs(reader: Reader, run: StoredRun) -> str:
     state = reader.row(
         """SELECT revision, leading_split($run) AS split,
-               (SELECT sum(hash(image_id, key, value))::VARCHAR FROM image_metadata WHERE dataset = $dataset) AS metadata,
+               (SELECT sum(hash(image_id, key, value))::VARCHAR FROM image_metadata WHERE dataset = $dataset) AS given,
                (SELECT count(*) FROM image_properties WHERE dataset = $dataset) AS measured
            FROM datasets WHERE dataset = $dataset""",
         {"run": run.name, "dataset": run.dataset},

@@ -9,6 +9,7 @@ import numpy as np
 from scipy import special
 
 from workbench.arrays import Floats, Integers, Mask
+from workbench.sampling import thinning
 
 SAMPLE, FEWEST_SAMPLED = 4_000, 20  # images that a test looks at, shared among the classes, and in each class
 FOLDS = 5
@@ -31,19 +32,16 @@ def is_associated(values: Integers, labels: Integers, units: Integers, level: fl
     within = order[(varies[0] & varies[1])[unit_of]]
     tests = [(between, np.zeros_like(units)), *([(within, units)] if len(within) else [])]
     for rows, strata in tests:
-        kept = rows[_first_of_each(labels[rows], max(FEWEST_SAMPLED, SAMPLE // (labels.max() + 1)))]
+        kept = rows[thinning.shuffled_ranks(labels[rows], 0) < max(FEWEST_SAMPLED, SAMPLE // (labels.max() + 1))]
         kept = kept[np.argsort(strata[kept], kind="stable")]
         if _beats_shuffles(values[kept], labels[kept], strata[kept], level / len(tests), rng):
             return True
     return False
 
 
-def _first_of_each(labels: Integers, most: int) -> Integers:
-    order = np.argsort(labels, kind="stable")
-    return order[np.arange(len(order)) - np.searchsorted(labels[order], labels[order]) < most]
-
-
-def _beats_shuffles(values: Integers, labels: Integers, strata: Integers, level: float, rng: np.random.Generator) -> bool:
+def _beats_shuffles(
+    values: Integers, labels: Integers, strata: Integers, level: float, rng: np.random.Generator
+) -> bool:
     """Whether G is higher than in each of 1 / level shuffles of the labels within the sorted strata."""
     margins = _sum_n_log_n(values) + _sum_n_log_n(labels) - special.xlogy(len(labels), len(labels))
     offsets = values.astype(np.int64) * (labels.max() + 1)

@@ -60,8 +60,9 @@ class ShortcutReport(Queries):
         key = quoted(row["key"])
         if row["verdict"] == "restates" and row["source"] == "metadata":
             return (
-                f"{key} restates the label: the one follows from the other. That is harmless if it describes the class. "
-                "If it is a circumstance, such as a site, only images where the two disagree can show what the run uses."
+                f"{key} restates the label: the one follows from the other. That is harmless if it describes the "
+                "class. If it is a circumstance, such as a site, add images where the two disagree: only those can "
+                "show what the run uses."
             )
         if row["verdict"] == "restates":
             return (

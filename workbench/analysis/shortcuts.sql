@@ -28,9 +28,5 @@ UNION ALL
 SELECT rank, key, 'disagree', disagree_n, disagree_accuracy, disagree_accuracy_low, disagree_accuracy_high FROM found
 ORDER BY rank, side;
 
--- name: pairs
-SELECT class, value, agrees, images, n, ratio(correct, n) AS accuracy, wilson(correct, n, -1) AS low,
-    wilson(correct, n, 1) AS high
-FROM query_table($pairs)
-WHERE run = $run AND key = $key
-ORDER BY high NULLS LAST, class, value;
+-- name: held_out_keys
+SELECT DISTINCT key FROM hold_out_predictions WHERE run = $run ORDER BY key;
