@@ -9,7 +9,7 @@ import streamlit as st
 from workbench.analysis.report import ROOM
 from workbench.dashboards import figures, gallery, record, selection, text
 from workbench.display.charts import classes as charts
-from workbench.wording import count, percent
+from workbench.wording import count, images_of, percent
 
 IMAGES_PER_PAGE = 24
 
@@ -32,7 +32,8 @@ def matrix(sql: str, hint: str, opened: tuple[str, str] | None = None, **options
 @text.problems_shown()
 def explorer(dataset: str, run: str, classes: Sequence[str], first: tuple[str, str]) -> None:
     """The matrix beside the images of one cell, which is `first` until another is chosen."""
-    sql = record.report(run).sql("matrix")
+    report = record.report(run)
+    sql = report.sql("matrix")
     sides = [list(dict.fromkeys([*record.rows(sql)[side], *classes])) for side in ("label", "predicted")]
     asked = [st.query_params.get(side, "") for side in ("label", "predicted")]
     label, predicted = asked if asked[0] in sides[0] and asked[1] in sides[1] else first
@@ -54,10 +55,11 @@ def explorer(dataset: str, run: str, classes: Sequence[str], first: tuple[str, s
 
     left, right = st.columns([11, 10], gap="medium")
     with left:
-        matrix(sql, "Click a cell to see its images.", (label, predicted), key=key, on_select=clicked)
+        hint = f"{images_of(report.split, report.scores['n'])}. Click a cell to see its images."
+        matrix(sql, hint, (label, predicted), key=key, on_select=clicked)
     with right:
         statement = "cell" if label in classes and predicted in classes else "grouped_cell"
-        sql = record.report(run).sql(statement, label=label, predicted=predicted)
+        sql = report.sql(statement, label=label, predicted=predicted)
         images = record.rows(sql)
         unranked = images["confidence"].has_nulls()
         order = "Most confident first, with the run's confidence under each."

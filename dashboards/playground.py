@@ -11,7 +11,7 @@ from workbench.features import encoders
 from workbench.pipelines.fitting.prompt_trials import Trials
 from workbench.store import prompts
 from workbench.store.prompts import Prompts
-from workbench.wording import percent, quoted
+from workbench.wording import percent, quoted, scored_on
 
 DRAWN = 12  # classes
 UNSCROLLED = 10  # templates
@@ -108,10 +108,10 @@ def _result(stored: Prompts, before: pl.DataFrame, after: pl.DataFrame) -> None:
 def _save(dataset: str, encoder: str, tried: Prompts) -> None:
     with st.container(horizontal=True, vertical_alignment="bottom"):
         name = st.text_input("Run name", placeholder="Run name (optional)", label_visibility="collapsed")
-        saving = st.button("Save as a run", type="primary", help="Scores these prompts on the test images.")
+        saving = st.button("Save as a run", type="primary", help="Scores these prompts as any other run.")
     if saving:
         wording = dict(zip(tried.classes, tried.words, strict=True))
-        with st.spinner("Scoring on the test images"):
+        with st.spinner("Scoring"):
             run = record.workspace().fit(
                 dataset,
                 head="zeroshot",
@@ -123,5 +123,6 @@ def _save(dataset: str, encoder: str, tried: Prompts) -> None:
             st.session_state["prompted"] = run.name
     if scores := record.report(st.session_state.get("prompted", "")).scores:
         accuracy = percent(scores["balanced_accuracy"])
-        text.callout(f"Saved as {quoted(scores['run'], 120)}, with {accuracy} balanced accuracy on test.")
+        basis = scored_on(scores["split"], scores["n"])
+        text.callout(f"Saved as {quoted(scores['run'], 120)}, with {accuracy} balanced accuracy on {basis}.")
         selection.link("Classes", "Open its classes", dataset=scores["dataset"], run=scores["run"])

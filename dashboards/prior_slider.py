@@ -12,7 +12,7 @@ from workbench.dashboards import confusion, figures, record, selection, text
 from workbench.display.charts import imbalance as charts
 from workbench.store import runs
 from workbench.store.runs import StoredRun
-from workbench.wording import STALE, count, percent, quoted
+from workbench.wording import REFIT, STALE, count, images_of, percent, quoted, scored_on
 
 DRAWN = 12  # classes
 
@@ -41,13 +41,17 @@ def _loaded(name: str, current: record.Stamp) -> tuple[StoredRun, float | None]:
 
 def _at(statement: str, run: StoredRun, setting: float) -> str:
     shift = prior_scale.shift(run, setting).tolist()
-    return record.query(f"imbalance.{statement}", run=run.name, shift=shift, room=ROOM)
+    return record.query(
+        f"imbalance.{statement}", run=run.name, split=record.report(run.name).split, shift=shift, room=ROOM
+    )
 
 
 def _finding(run: StoredRun, own: dict[str, Any], preferred: float | None) -> None:
     """Sets the run against its corrected self or, if it is balanced already, against what it would be without that."""
     start = prior_scale.own_setting(run)
     balanced = start >= 1
+    if own["split"] == "all":  # most of these images are the ones that validation chose on
+        preferred = None
     other = record.rows(_at("metrics", run, 0 if balanced else 1 if preferred is None else preferred))
     scores = other.row(0, named=True)
     name = scores["worst_class"] if balanced else own["worst_class"]
@@ -70,8 +74,9 @@ def _finding(run: StoredRun, own: dict[str, Any], preferred: float | None) -> No
     text.finding(
         f"{subject} {headline}",
         f"That class trained on {count(recall['train_count'], 'image')}, and the largest on "
-        f"{other['train_count'][0]:,}. {basis}, balanced accuracy {overall}, with no new training."
-        + (f" {STALE}" if own["stale"] else ""),
+        f"{other['train_count'][0]:,}. {basis}, balanced accuracy {overall}, with no new training. "
+        f"That is on {scored_on(own['split'], own['n'])}."
+        + "".join(f" {note}" for note, applies in ((REFIT, own["refit"]), (STALE, own["stale"])) if applies),
     )
 
 
@@ -105,7 +110,10 @@ def _live(run: StoredRun, own: dict[str, Any], preferred: float | None) -> None:
         _saved(run)
     left, right = st.columns([11, 10], gap="medium")
     with left:
-        confusion.matrix(_at("matrix", run, setting), "Test images, at the slider's setting.")
+        hint = f"{images_of(own['split'], own['n'])}, at the slider's setting."
+        if own["split"] == "all" and setting == preferred != start:
+            hint += " Validation chose it on most of these images, so they flatter it a little."
+        confusion.matrix(_at("matrix", run, setting), hint)
     with right:
         which = f"The run's worst {DRAWN} classes" if len(metrics) > DRAWN else "Classes"
         note = f"{which}, with their training images. Each line starts at the run's own prior."
@@ -136,7 +144,7 @@ def _save(run: StoredRun, setting: float) -> None:
     with st.spinner("Saving"), text.problems_shown():
         saved = record.workspace().correct(run.name, balance=setting)
         by_hand = saved.config["correction"]["set_by"] == "hand"
-        how = "set by hand while looking at test results" if by_hand else "chosen on validation"
+        how = "set by hand while looking at the results" if by_hand else "chosen on validation"
         st.session_state["corrected"] = (run.name, saved.name, how)
 
 

@@ -141,7 +141,7 @@ def page(key: str, total: int, size: int) -> int:
 
 
 def ranked_runs(dataset: str, *, unscored: bool = False) -> list[str]:
-    """The leaderboard's runs in the order that validation prefers, and a sweep cell if a link names one."""
+    """The recommended run, the others in the order that validation prefers, and a sweep cell if a link names one."""
     linked = [st.query_params.get(key, "") for key in ("run", "a", "b")]
     known = record.rows(record.query("selection.ranked", dataset=dataset))
     known = known if unscored else known.filter(known["n"] > 0)

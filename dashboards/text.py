@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from html import escape
+from typing import NamedTuple
 
 import streamlit as st
 
@@ -48,13 +49,27 @@ def callout(sentence: str, title: str = "", kind: str = "info") -> None:
     st.html(f'<div class="callout {kind}" role="{role}">{lead}{escape(sentence)}</div>')
 
 
-def cards(entries: Mapping[str, Sequence[tuple[str, str]]]) -> None:
-    """A card for each title, with sentences that each follow a tag."""
+class Remark(NamedTuple):
+    """A sentence on a card, perhaps with a tag before it and a command after it."""
+
+    tag: str
+    sentence: str
+    command: str = ""
+
+
+def cards(entries: Mapping[str, Sequence[Remark]]) -> None:
+    """A card for each title."""
+
+    def marked(element: str, words: str) -> str:
+        return f"<{element}>{escape(words)}</{element}>" if words else ""
+
     made = (
         f"<section><h3>{escape(title)}</h3>"
-        + "".join(f"<p><mark>{escape(tag)}</mark> {escape(sentence)}</p>" for tag, sentence in lines)
+        + "".join(
+            f"<p>{marked('mark', tag)} {escape(words)} {marked('code', line)}</p>" for tag, words, line in remarks
+        )
         + "</section>"
-        for title, lines in entries.items()
+        for title, remarks in entries.items()
     )
     st.html(f'<div class="cards">{"".join(made)}</div>')
 

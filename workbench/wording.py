@@ -1,8 +1,10 @@
 """Names and numbers as they stand in a sentence."""
 
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 STALE = "The data set has changed since this run was scored."
+REFIT = "Its weights were refitted on all labelled images, while these figures come from fits that held each image out."
 
 
 class Finding(NamedTuple):
@@ -30,3 +32,20 @@ def percent(share: float | None, digits: int = 1) -> str:
 
 def count(number: int, noun: str, plural: str = "") -> str:
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def images_of(split: str, number: int) -> str:
+    """Some of a split's images, as in "176 test images"."""
+    return count(number, f"{'cross-validated' if split == 'all' else split} image")
+
+
+def scored_on(split: str, number: int) -> str:
+    """What a figure on the whole of a split rests on."""
+    if split == "all":
+        return f"all {number:,} labelled images, each scored by a head that never saw it"
+    return images_of(split, number)
+
+
+def interval(row: Mapping[str, Any], column: str) -> str:
+    """The interval whose ends are beside a column, as its _low and _high."""
+    return f"95\N{NO-BREAK SPACE}% interval {percent(row[f'{column}_low'])} to {percent(row[f'{column}_high'])}"

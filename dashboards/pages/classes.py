@@ -2,16 +2,17 @@
 
 from typing import Any
 
-import polars as pl
 import streamlit as st
 
+from workbench import hints
+from workbench.analysis import next_steps
 from workbench.analysis.report import RunReport
-from workbench.dashboards import confusion, figures, gallery, record, selection, text
+from workbench.dashboards import confusion, figures, gallery, ranking, record, selection, text
 from workbench.display.charts import classes as charts
 from workbench.display.charts.classes import DRAWN
-from workbench.wording import count, percent, quoted
+from workbench.wording import count, images_of, percent, quoted
 
-SCATTERED, EXPLAINED = 1_000, 4  # classes
+SCATTERED, EXPLAINED, MORE_EXPLAINED = 1_000, 4, 200  # classes
 
 
 def show() -> None:
@@ -30,11 +31,13 @@ def show() -> None:
     if not report.scores["n"]:
         _guesses(dataset, report)
         return
+    ranking.operating_point(run)
     classes = metrics["class"].to_list()
     first = (mistake["label"], mistake["predicted"]) if mistake else (classes[0], classes[0])
     confusion.explorer(dataset, run, classes, first)
     _diagnosis(dataset, report)
-    _precision_and_recall(report.sql("classes"), metrics)
+    _precision_and_recall(report)
+    ranking.section(run)
     left, right = st.columns(2, gap="medium")
     with left:
         if mistake:
@@ -71,30 +74,44 @@ def _diagnosis(dataset: str, report: RunReport) -> None:
         text.heading("Diagnosis")
         text.nothing_yet("This run hasn't been diagnosed yet.", "report", report.run)
         return
-    weak = report.weak
     figures.title("Diagnosis", report.sql("diagnosis"), summary)
-    explained = weak["class"].unique(maintain_order=True).head(EXPLAINED).to_list()
-    text.cards({name: weak.filter(pl.col("class") == name).select("cause", "explanation").rows() for name in explained})
-    if (classes := weak["class"].n_unique()) > EXPLAINED:
-        with st.expander(f"All {classes:,} weak classes"):
-            figures.table(weak, {"class": "Class", "cause": "Cause", "explanation": "Evidence"})
+    cards = [(name, _card(rows)) for name, rows in report.causes(MORE_EXPLAINED).items()]
+    text.cards(dict(cards[:EXPLAINED]))
+    if (more := report.weak["class"].n_unique() - EXPLAINED) > 0:
+        with st.expander(count(more, "more weak class", "more weak classes")):
+            text.cards(dict(cards[EXPLAINED:]))
+            if more > len(cards) - EXPLAINED:
+                text.note(f"These are the worst {MORE_EXPLAINED}. The diagnosis's query has them all.")
     if report.blames_prior:
         selection.link("Imbalance", "Correct the prior with the slider", dataset=dataset, run=report.run)
 
 
-def _precision_and_recall(sql: str, metrics: pl.DataFrame) -> None:
+def _card(causes: list[dict[str, Any]]) -> list[text.Remark]:
+    remarks = []
+    for row in causes:
+        remarks.append(text.Remark(row["verdict"], row["explanation"]))
+        if row["next_step"]:
+            call = next_steps.invocation(row)
+            command = hints.command(record.folder(), call[0], *call[1], **call[2]) if call else ""
+            remarks.append(text.Remark("", f"Next: {row['next_step']}", command))
+    return remarks
+
+
+def _precision_and_recall(report: RunReport) -> None:
+    sql, metrics = report.sql("classes"), report.classes
     left, right = st.columns(2, gap="medium")
     with left:
-        which = f"The worst {DRAWN} of {len(metrics):,} classes" if len(metrics) > DRAWN else "Worst first"
-        figures.title("Precision and recall", sql, f"{which}. Lines are 95 % intervals of recall.")
-        figures.draw(metrics.head(DRAWN), charts.metrics, alt="Precision and recall of each class")
+        which = f"The worst {DRAWN} of {len(metrics):,} classes by either" if len(metrics) > DRAWN else "Worst first"
+        note = f"{which}, on {images_of(report.split, report.scores['n'])}. Lines are 95 % intervals of recall."
+        figures.title("Precision and recall", sql, note)
+        figures.draw(report.worst_classes(DRAWN), charts.metrics, alt="Precision and recall of each class")
     with right:
         counts = metrics["train_count"].drop_nulls()
         if counts.n_unique() > 1:
             note = "A rare class with low recall and high precision is held back by the prior."
             note += f" The worst {SCATTERED:,} classes are shown." * (len(metrics) > SCATTERED)
             figures.title("Against training count", sql, note)
-            figures.draw(metrics.head(SCATTERED), charts.against_training, len(metrics) <= DRAWN, alt=note)
+            figures.draw(report.worst_classes(SCATTERED), charts.against_training, len(metrics) <= DRAWN, alt=note)
             rest: Any = st.expander("Every class as a table")
         else:
             note = (
@@ -106,9 +123,11 @@ def _precision_and_recall(sql: str, metrics: pl.DataFrame) -> None:
         columns = {
             "class": st.column_config.TextColumn("Class", width=140),
             "train_count": "Trained on",
-            "support": "Tested on",
+            "support": "Scored on",
         }
         shares = {key: figures.percent_column(key.capitalize()) for key in ("precision", "recall", "f1")}
+        if second := report.second_recall():
+            shares[f"{second[0]}_recall"] = figures.percent_column(f"Recall on {second[0]}", help=second[1])
         figures.table(metrics, columns | shares, row_height=27)
 
 

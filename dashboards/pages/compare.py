@@ -3,7 +3,7 @@
 import polars as pl
 import streamlit as st
 
-from workbench.analysis.comparison import ComparisonReport, verdict
+from workbench.analysis.comparison import ComparisonReport
 from workbench.dashboards import figures, gallery, record, selection, text
 from workbench.display.charts import compare as charts
 from workbench.wording import count
@@ -24,14 +24,15 @@ def show() -> None:
     if a == b:
         text.callout("A and B are the same run. Choose another for one of them.")
         return
-    shared = not ComparisonReport(a, b, record.rows).rows("same_images").item()
-    report = ComparisonReport(a, b, record.rows, shared=shared)
-    text.finding(*verdict("A", "B", report.scores))
+    report = ComparisonReport(a, b, record.rows, shared=True)
+    if not (shared := report.images_differ):
+        report = ComparisonReport(a, b, record.rows)
+    text.finding(*report.finding())
     if shared:
         text.callout(
             f"The data set changed between these runs, so only the {report.scores['n']:,} images of both count."
         )
-    elif report.rows("stale").item():
+    elif report.runs["stale"]:
         text.callout("The data set has changed since at least one of these runs was scored.")
     note = "Paired 95 % intervals. One that crosses zero shows no clear difference."
     figures.chart("Difference", report.sql("intervals"), charts.intervals, note=note)
@@ -44,6 +45,8 @@ def show() -> None:
         note = "Images that only one of the runs gets right, with their number beside each bar."
         figures.chart("Fixed and broken by class", changes, charts.fixed_and_broken, note=note)
     _images(dataset, a, b, shared)
+    text.note("To write this comparison as one page to send:")
+    text.command("compare", a, b, html="comparison.html", **({"shared": True} if shared else {}))
 
 
 @st.fragment

@@ -6,7 +6,7 @@ import streamlit as st
 from workbench.dashboards import figures, prior_slider, record, selection, text
 from workbench.display.charts import imbalance as charts
 from workbench.sampling import remedies
-from workbench.wording import percent, quoted
+from workbench.wording import percent, quoted, scored_on
 
 SPECS = ("longtail:100", "longtail:10", "stairs", "step:50", "shots:16", "none")
 PAIRS = 7
@@ -56,7 +56,8 @@ def _fit(dataset: str) -> None:
                 st.rerun()
         if scores := record.report(st.session_state.get("fitted", "")).scores:
             text.callout(
-                f"{quoted(scores['run'], 120)} has {percent(scores['balanced_accuracy'])} balanced accuracy. "
+                f"{quoted(scores['run'], 120)} has {percent(scores['balanced_accuracy'])} balanced accuracy, "
+                f"on {scored_on(scores['split'], scores['n'])}. "
                 f"Its worst class is {quoted(scores['worst_class'])}, at {percent(scores['worst_recall'])}."
             )
 
@@ -68,7 +69,10 @@ def _sweep(dataset: str) -> None:
         text.heading("Balanced accuracy against imbalance")
         text.nothing_yet(f"No sweep has been run on {quoted(dataset)} as it is now.", "sweep", dataset)
         return
-    note = "Linear heads. A dot is the mean over seeds, and the box behind it runs from the worst seed to the best."
+    note = (
+        "Linear heads on the test images, since a sweep isn't cross-validated. "
+        "A dot is the mean over seeds, and the box behind it runs from the worst seed to the best."
+    )
     figures.title("Balanced accuracy against imbalance", sql, note)
     if len(variants := _values(cells, "variant")) > 1:
         cells = cells.filter(variant=selection.one("Sweep", "variant", variants, width=360))

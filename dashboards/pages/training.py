@@ -56,9 +56,12 @@ def _finding(run: dict[str, Any]) -> None:
     validation = "No images were held out."
     if run["gap"] is not None:
         validation = f"Validation gave {percent(run['validation_accuracy'])}, a gap of {points(run['gap'])}."
+    report = record.report(run["run"])
+    cross_validated = f"{report.score_sentence()} This page follows the fit that left out the test split. "
     text.finding(
         sentence,
-        f"In that epoch {percent(run['train_accuracy'])} of the training images were right. {validation} "
+        (cross_validated if report.split == "all" else "")
+        + f"In the kept epoch {percent(run['train_accuracy'])} of the training images were right. {validation} "
         f"Test accuracy is {percent(run['test_accuracy'])}.",
     )
 

@@ -1,14 +1,17 @@
 -- name: lopsided_runs
--- The runs whose classes differ in size, the most lopsided prior first. Those without logits can't move, and go last.
+-- The runs whose classes differ in size, the recommended one and then the most lopsided prior first. Those without
+-- logits can't move, and go last. The slider would undo an operating point.
 SELECT run FROM run_classes
 JOIN runs AS r USING (run)
 JOIN datasets AS d USING (dataset)
 WHERE dataset = $dataset AND (kind <> 'sweep' OR run = $linked) AND train_count > 0 AND prior > 0
+    AND run NOT IN (SELECT run FROM operating_points)
 GROUP BY run, r.revision, d.revision
 HAVING max(train_count) > min(train_count)
 ORDER BY
     run IN (SELECT run FROM predictions WHERE confidence IS NULL),
     r.revision <> d.revision,
+    run NOT IN (SELECT run FROM run_scores WHERE dataset = $dataset AND recommended),
     round(max(prior) / min(prior), 3) DESC,
     run;
 
@@ -18,12 +21,12 @@ WHERE run = $run AND train_count > 0 AND class NOT IN (SELECT label FROM validat
 ORDER BY train_count, position;
 
 -- name: matrix
-WITH moved AS (SELECT * FROM with_shift($run, $shift::DOUBLE[])),
+WITH moved AS (SELECT * FROM with_shift($run, $shift::DOUBLE[], split := $split)),
 counts AS (SELECT * FROM confusion_of('moved'))
-SELECT * FROM matrix_of('counts', $run, $room);
+SELECT * FROM matrix_of('counts', $run, $room, split := $split);
 
 -- name: metrics
-WITH moved AS (SELECT * FROM with_shift($run, $shift::DOUBLE[])),
+WITH moved AS (SELECT * FROM with_shift($run, $shift::DOUBLE[], split := $split)),
 counts AS MATERIALIZED (SELECT * FROM confusion_of('moved'))
 SELECT
     row_number() OVER (ORDER BY own.train_count DESC, own.position) AS place,
@@ -35,7 +38,7 @@ SELECT
     own."precision" AS own_precision,
     new."precision",
     s.accuracy, s.balanced_accuracy, s.worst_class, s.worst_recall
-FROM (SELECT * FROM class_metrics WHERE run = $run) AS own
+FROM run_class_metrics($run, split := $split) AS own
 LEFT JOIN class_metrics_of('counts') AS new USING (class)
 CROSS JOIN scores_of('counts') AS s
 ORDER BY place;

@@ -1,10 +1,11 @@
 -- name: leaders
+-- Cross-validated runs come first, and are not ranked against those that have test scores only.
 SELECT
-    row_number() OVER (ORDER BY stale, balanced_accuracy DESC, run) AS place,
-    run, accuracy, accuracy_low, accuracy_high, balanced_accuracy, macro_f1, worst_class, worst_recall,
-    validation_balanced_accuracy, n, stale
-FROM leaderboard
-WHERE dataset = $dataset AND n > 0
+    row_number() OVER (ORDER BY stale, split, balanced_accuracy DESC, run) AS place,
+    run, split, n, balanced_accuracy, balanced_accuracy_low, balanced_accuracy_high, accuracy, macro_f1, worst_class,
+    worst_recall, test_balanced_accuracy, validation_balanced_accuracy, stale, recommended, refit
+FROM leading_scores
+WHERE dataset = $dataset AND kind <> 'sweep' AND n > 0 AND split = coalesce($split, split)
     AND (len($model) = 0 OR list_contains($model, model))
     AND (len($encoder) = 0 OR list_contains($encoder, encoder))
     AND (len($imbalance) = 0 OR list_contains($imbalance, imbalance))

@@ -11,6 +11,9 @@ SELECT dataset FROM runs WHERE run = $run;
 SELECT run, run_id, kind, model, encoder, imbalance, remedy, seed FROM runs WHERE dataset = $dataset ORDER BY run_id;
 
 -- name: ranked
+-- No score on test or on all images has a say in which run a page opens on.
 SELECT run, kind, n FROM run_scores
 WHERE dataset = $dataset
-ORDER BY stale, validation_balanced_accuracy DESC NULLS LAST, run;
+ORDER BY
+    stale, NOT recommended, run IN (SELECT run FROM operating_points), all_n IS NULL,
+    validation_balanced_accuracy DESC NULLS LAST, run;

@@ -11,27 +11,32 @@ WHERE database_name = current_database()
 GROUP BY table_name;
 
 -- name: example_runs
-SELECT arg_max(run, balanced_accuracy) AS best, arg_min(run, worst_recall) AS weakest FROM leaderboard
-WHERE NOT stale AND n > 0 AND dataset = (SELECT arg_max(dataset, run_id) FROM runs);
+SELECT
+    first(run ORDER BY recommended DESC, validation_balanced_accuracy DESC NULLS LAST, run) AS best,
+    arg_min(run, worst_recall) AS weakest,
+    CASE WHEN bool_and(split = 'all') THEN 'all' ELSE 'test' END AS split
+FROM leading_scores
+WHERE kind <> 'sweep' AND NOT stale AND n > 0 AND dataset = (SELECT arg_max(dataset, run_id) FROM runs);
 
 -- name: leaderboard
-SELECT run, accuracy, balanced_accuracy, worst_class, worst_recall
-FROM leaderboard;
+SELECT run, split, n, accuracy, balanced_accuracy, worst_class, worst_recall
+FROM leading_scores
+WHERE kind <> 'sweep'
+ORDER BY dataset, stale, split, balanced_accuracy DESC;
 
 -- name: weakest_classes
 SELECT class, train_count, "precision", recall
-FROM class_metrics
-WHERE run = $weakest
+FROM run_class_metrics($weakest, split := leading_split($weakest))
 ORDER BY recall;
 
 -- name: confident_mistakes
 SELECT image_id, label, predicted, confidence
-FROM predictions
-WHERE run = $best AND label <> predicted
+FROM predictions_of($best, split := leading_split($best))
+WHERE label <> predicted
 ORDER BY confidence DESC;
 
 -- name: two_runs
-SELECT * FROM compare($weakest, $best);
+SELECT * FROM compare($weakest, $best, split := $split);
 
 -- name: remedies
 SELECT encoder, imbalance, remedy, balanced_accuracy, balanced_accuracy_sd, rare_recall

@@ -4,22 +4,59 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import polars as pl
+
 from workbench.store.queries import Fetch, Queries
-from workbench.wording import Finding
+from workbench.wording import REFIT, Finding, images_of, scored_on
 
 ROOM = 15  # classes with a row of their own in a chart
 
 
 class ComparisonReport(Queries):
-    """Run b against run a. Each part is a statement of comparison.sql."""
+    """Run b against run a. Each part is a statement of comparison.sql.
 
-    def __init__(self, a: str, b: str, fetch: Fetch, *, split: str = "test", shared: bool = False) -> None:
-        super().__init__(Path(__file__).with_suffix(".sql"), fetch, a=a, b=b, split=split, shared=shared, room=ROOM)
-        self.a, self.b = a, b
+    The default split is 'all' if both are cross-validated on the same images, or on `shared` ones, and else 'test'.
+    """
+
+    def __init__(self, a: str, b: str, fetch: Fetch, *, split: str | None = None, shared: bool = False) -> None:
+        file = Path(__file__).with_suffix(".sql")
+        self.a, self.b, self.shared = a, b, shared
+        self.runs = runs = Queries(file, fetch, a=a, b=b).row("runs")
+        self._cross_validated = [run for run, side in ((a, "a"), (b, "b")) if runs[f"{side}_cross_validated"]]
+        on_all = len(self._cross_validated) == 2 and (runs["same_revision"] or (shared and runs["same_dataset"]))
+        self._chosen, self.split = split is not None, split if split is not None else "all" if on_all else "test"
+        super().__init__(file, fetch, a=a, b=b, split=self.split, shared=shared, room=ROOM)
 
     @property
     def scores(self) -> dict[str, Any]:
         return self.row("scores")
+
+    @property
+    def images_differ(self) -> bool:
+        return not self.runs["same_revision" if self.split == "all" else "same_test_images"]
+
+    def finding(self, a: str = "A", b: str = "B") -> Finding:
+        """The verdict, under these names for the runs, and what else a reader must know of its images."""
+        headline, detail = verdict(a, b, self.scores, self.split, whole=not (self.shared and self.images_differ))
+        names, notes = {self.a: a, self.b: b}, []
+        if self.split == "test" and not self._chosen and self._cross_validated:
+            if len(self._cross_validated) == 1:
+                reason = f"Only {names[self._cross_validated[0]]} is cross-validated"
+            else:
+                reason = "The runs were cross-validated on different images or labels"
+            notes.append(f"{reason}, so both are compared on the test images.")
+        notes += [f"About {names[run]}: {REFIT}" for run in self.rows("refit")["run"]]
+        return Finding(headline, " ".join([detail, *notes]))
+
+    def changed(self, kind: str) -> pl.DataFrame:
+        """The images that b has 'fixed' or 'broken'."""
+        wrong, right = (self.a, self.b) if kind == "fixed" else (self.b, self.a)
+        return self.rows("images", wrong=wrong, right=right, classes=[])
+
+    def examples(self, kind: str, most: int) -> pl.DataFrame:
+        """Some of those. Classes take turns, so that a large one doesn't fill the page."""
+        turn = pl.int_range(pl.len()).over("label")
+        return self.changed(kind).sort(turn, maintain_order=True).head(most).sort("label", maintain_order=True)
 
 
 def direction(comparison: Mapping[str, Any]) -> int:
@@ -36,16 +73,19 @@ def evidence(comparison: Mapping[str, Any]) -> str:
     return f"{gain:+.2f} points (95 % interval {low:+.2f} to {high:+.2f}, {p})"
 
 
-def verdict(a: str, b: str, comparison: Mapping[str, Any]) -> Finding:
+def verdict(a: str, b: str, comparison: Mapping[str, Any], split: str = "test", *, whole: bool = True) -> Finding:
     """What a row of `compare(a, b)` shows. It rests on the balanced difference, which rare classes can move."""
     findings = {1: f"{b} is better than {a}", -1: f"{b} is worse than {a}", 0: f"These images can't tell {b} from {a}"}
-    counts = f"It fixes {comparison['fixed']:,} and breaks {comparison['broken']:,} of {comparison['n']:,} images"
+    n = comparison["n"]
+    images = scored_on(split, n) if whole else f"the {images_of(split, n)} that both runs have in common"
+    counts = f"It fixes {comparison['fixed']:,} and breaks {comparison['broken']:,} of {images}"
     if direction(comparison) and direction(comparison) * comparison["difference"] <= 0:
-        counts += ", but in balanced accuracy an image of a rare class counts for more"
+        counts += ". In balanced accuracy, an image of a rare class counts for more"
     elif not direction(comparison) and comparison["p_value"] < 0.05:
-        counts += ". Plain accuracy clearly differs, but balanced accuracy hangs on the classes with few test images"
+        few = "few images" if split == "all" else f"few {split} images"
+        counts += f". Plain accuracy clearly differs, but balanced accuracy hangs on the classes with {few}"
     return Finding(
         f"{findings[direction(comparison)]}: balanced accuracy differs by {evidence(comparison)}",
-        f"{counts}. The interval covers the draw of test images and leaves out training randomness: "
+        f"{counts}. The interval covers the draw of these images and leaves out training randomness: "
         "repeat both with other seeds to see that.",
     )

@@ -1,10 +1,26 @@
--- name: same_images
-SELECT count(DISTINCT test_images_hash) = 1 AS same FROM runs WHERE run IN ($a, $b);
-
--- name: stale
-SELECT bool_or(r.revision <> d.revision) AS stale
+-- name: runs
+SELECT
+    count(DISTINCT test_images_hash) = 1 AS same_test_images,
+    count(DISTINCT dataset) = 1 AS same_dataset,
+    count(DISTINCT (dataset, r.revision)) = 1 AS same_revision,
+    leading_split($a) = 'all' AS a_cross_validated,
+    leading_split($b) = 'all' AS b_cross_validated,
+    bool_or(r.revision <> d.revision) AS stale,
+    bool_and(r.revision <> d.revision) AS both_stale
 FROM runs AS r JOIN datasets AS d USING (dataset)
 WHERE run IN ($a, $b);
+
+-- name: refit
+SELECT run FROM run_scores WHERE run IN ($a, $b) AND refit ORDER BY run;
+
+-- name: sides
+-- Each run's own scores, on the images that are compared.
+WITH pairs AS MATERIALIZED (SELECT * FROM paired($a, $b, split := $split, shared := $shared)),
+answers AS (
+    SELECT 'A' AS run, label, predicted_a AS predicted FROM pairs UNION ALL SELECT 'B', label, predicted_b FROM pairs
+),
+counts AS (SELECT * FROM confusion_of('answers'))
+SELECT * FROM scores_of('counts') ORDER BY run;
 
 -- name: scores
 SELECT * FROM compare($a, $b, split := $split, shared := $shared);

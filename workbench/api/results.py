@@ -8,14 +8,15 @@ import polars as pl
 from numpy.typing import NDArray
 
 from workbench import hints
-from workbench.analysis.comparison import ComparisonReport, verdict
+from workbench.analysis import diagnosis
+from workbench.analysis.comparison import ComparisonReport
 from workbench.analysis.report import RunReport
 from workbench.arrays import Floats
 from workbench.audit.report import AuditReport
 from workbench.errors import WorkbenchError, unknown
 from workbench.store import Reader, Store, runs
 from workbench.tables import matching
-from workbench.wording import count, percent
+from workbench.wording import count, images_of, percent
 
 if TYPE_CHECKING:
     from workbench.display.charts import Chart
@@ -40,20 +41,24 @@ class Images:
     store: Store
     dataset: str
     rows: pl.DataFrame
+    split: str | None = None  # of the predictions that the rows come from
 
     def __len__(self) -> int:
         return len(self.rows)
 
     def __getitem__(self, part: slice) -> "Images":
-        return Images(self.store, self.dataset, self.rows[part])
+        return Images(self.store, self.dataset, self.rows[part], self.split)
 
     def __repr__(self) -> str:
-        return f"<{count(len(self), 'image')} of {self.dataset}>\n{self.rows}"
+        return f"<{self._counted()} of {self.dataset}>\n{self.rows}"
 
     def _repr_html_(self) -> str:
         from workbench.display import reports
 
-        return reports.images(self.store, self.dataset, self.rows.head(IMAGES_SHOWN), len(self))
+        return reports.images(self.store, self.dataset, self.rows.head(IMAGES_SHOWN), len(self), self._counted())
+
+    def _counted(self) -> str:
+        return count(len(self), "image") if self.split is None else images_of(self.split, len(self))
 
 
 class Run:
@@ -77,34 +82,51 @@ class Run:
 
     @property
     def scores(self) -> dict[str, Any]:
-        """Its row of the leaderboard: accuracy, balanced_accuracy, macro_f1, worst_class, stale and more."""
-        return self._report().scores
+        """Its row of the leaderboard: accuracy, balanced_accuracy, macro_f1, worst_class, stale and more.
+
+        Those are on the test images. all_balanced_accuracy and the like are cross-validated, or None.
+        """
+        return self._report().row("leaderboard")
 
     @property
     def classes(self) -> pl.DataFrame:
-        """Each class's precision and recall on the test images, worst first."""
-        return self._report().classes.drop("place")
+        """Each class's precision and recall on the test images, worst first.
+
+        A cross-validated run also has them on all labelled images, as all_precision, all_recall and so on.
+        """
+        report = self._report("test")
+        rows = report.classes.drop("place", "test_recall", "precision_high")
+        if (on_all := report.rows("all_classes")).is_empty():
+            return rows
+        on_all = on_all.select("class", pl.exclude("class").name.prefix("all_"))
+        return rows.join(on_all, on="class", how="left", maintain_order="left")
 
     @property
     def diagnosis(self) -> pl.DataFrame:
-        """A row for each cause of each weak class, with its explanation."""
-        return self._report().weak
+        """A row for each cause of each weak class, the likeliest first: how sure it is, why, and the next step."""
+        self._diagnose()
+        return self._report().weak.drop("run", "dataset", "job", "options")
 
-    def confusion(self, *, shares: bool = False) -> "Chart":
-        """The confusion matrix as an Altair chart, in counts or in percent of each row."""
+    def confusion(self, *, shares: bool = False, split: str | None = None) -> "Chart":
+        """The confusion matrix as an Altair chart, in counts or in percent of each row.
+
+        `split` is all, test or validation. By default it is all for a cross-validated run, and else test.
+        """
         from workbench.display import reports
 
-        return reports.confusion(self._report(), shares=shares)
+        return reports.titled_confusion(self._report(split), shares=shares)
 
-    def mistakes(self, label: str | None = None, predicted: str | None = None) -> Images:
-        """The test images that it gets wrong, most confident first, perhaps of one true or one predicted class."""
+    def mistakes(self, label: str | None = None, predicted: str | None = None, *, split: str | None = None) -> Images:
+        """The images that it gets wrong, most confident first, perhaps of one true or one predicted class.
+
+        `split` is as for `confusion`.
+        """
         with self.store.read() as reader:
             name = self._name_in(reader)
             runs.note_if_stale(reader, runs.get(reader, name))
-        rows = RunReport(name, self.store.sql).rows(
-            "mistakes", label=self._class(label), predicted=self._class(predicted)
-        )
-        return Images(self.store, self.dataset, rows)
+        report = RunReport(name, self.store.sql, split)
+        rows = report.rows("mistakes", label=self._class(label), predicted=self._class(predicted))
+        return Images(self.store, self.dataset, rows, report.split)
 
     def guesses(self, predicted: str | None = None) -> Images:
         """For a run that had no labels to be scored on: what it calls each image, most confident first."""
@@ -132,16 +154,23 @@ class Run:
         return self.name
 
     def __repr__(self) -> str:
-        scores = self.scores
-        return f"<Run {scores['run']}: {percent(scores['balanced_accuracy'])} balanced accuracy>"
+        scores = self._report().scores
+        images = images_of(scores["split"], scores["n"])
+        return f"<Run {scores['run']}: {percent(scores['balanced_accuracy'])} balanced accuracy on {images}>"
 
     def _repr_html_(self) -> str:
         from workbench.display import reports
 
+        self._diagnose()
         return reports.run(self.store, self._report())
 
-    def _report(self) -> RunReport:
-        return RunReport(self.name, self.store.sql)
+    def _report(self, split: str | None = None) -> RunReport:
+        return RunReport(self.name, self.store.sql, split)
+
+    def _diagnose(self) -> None:
+        """A sweep cell is diagnosed once somebody looks at it, and an outdated diagnosis is redone then."""
+        if self.store.writable:
+            diagnosis.diagnose(self.store, self.name)
 
     def _class(self, name: str | None) -> str | None:
         if name is None:
@@ -152,35 +181,35 @@ class Run:
 
 
 class Comparison:
-    """Run `b` against run `a`, on the same images. Differences are b minus a."""
+    """Run `b` against run `a`, on the same images of `split`. Differences are b minus a."""
 
-    def __init__(self, a: Run, b: Run, split: str, shared: bool) -> None:
-        self.a, self.b, self._split, self._shared = a, b, split, shared
+    def __init__(self, a: Run, b: Run, split: str | None, shared: bool) -> None:
+        self.a, self.b, self._asked, self._shared = a, b, split, shared
         with a.store.read() as reader:
-            stored = [runs.get(reader, run._name_in(reader)) for run in (a, b)]
-            for run in stored:
-                runs.note_if_stale(reader, run)
-        report = ComparisonReport(stored[0].name, stored[1].name, a.store.sql, split=split, shared=shared)
-        if not shared and a.dataset == b.dataset and stored[0].test_images_hash != stored[1].test_images_hash:
+            for run in (a, b):
+                runs.note_if_stale(reader, runs.get(reader, run._name_in(reader)))
+        report = self._report()
+        if not shared and a.dataset == b.dataset and not report.runs["same_test_images"]:
             raise WorkbenchError(
                 f"Runs {report.a!r} and {report.b!r} were scored on different images or labels. To use the images "
                 f"that they have in common, pass {hints.option('shared', True)}."
             )
+        self.split = report.split
         self.scores = report.scores  # the row of `compare` in SQL
-        self.verdict = str(verdict(report.a, report.b, self.scores))
+        self.verdict = str(report.finding(report.a, report.b))
 
     @property
     def classes(self) -> pl.DataFrame:
         """Each class's recall in both runs, by the size of its change."""
         return self._report().rows("classes")
 
-    def fixed(self) -> Images:
-        """The images that only b gets right."""
-        return self._images(self.a, self.b)
+    def fixed(self, *, split: str | None = None) -> Images:
+        """The images that only b gets right, on the comparison's split or on another."""
+        return self._images("fixed", split)
 
-    def broken(self) -> Images:
+    def broken(self, *, split: str | None = None) -> Images:
         """The images that only a gets right."""
-        return self._images(self.b, self.a)
+        return self._images("broken", split)
 
     def __repr__(self) -> str:
         return self.verdict
@@ -190,14 +219,15 @@ class Comparison:
 
         return reports.comparison(self.a.store, self._report(), self.a.dataset)
 
-    def _report(self) -> ComparisonReport:
+    def _report(self, split: str | None = None) -> ComparisonReport:
         with self.a.store.read() as reader:
             a, b = self.a._name_in(reader), self.b._name_in(reader)
-        return ComparisonReport(a, b, self.a.store.sql, split=self._split, shared=self._shared)
+        split = self._asked if split is None else split
+        return ComparisonReport(a, b, self.a.store.sql, split=split, shared=self._shared)
 
-    def _images(self, wrong: Run, right: Run) -> Images:
-        rows = self._report().rows("images", wrong=wrong.name, right=right.name, classes=[])
-        return Images(wrong.store, wrong.dataset, rows)
+    def _images(self, kind: str, split: str | None) -> Images:
+        report = self._report(split)
+        return Images(self.a.store, self.a.dataset, report.changed(kind), report.split)
 
 
 class Audit:

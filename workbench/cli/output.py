@@ -15,6 +15,7 @@ from workbench.analysis.report import RunReport
 from workbench.cli.options import Format
 from workbench.notes import inert
 from workbench.tables import spreadsheets
+from workbench.wording import REFIT, scored_on
 
 WIDEST_LIST = 60  # characters of a vector in a table
 
@@ -42,18 +43,46 @@ def show(rows: pl.DataFrame, form: Format = "table", title: str | None = None) -
 
 
 def leaderboard(rows: pl.DataFrame, form: Format, title: str | None = None) -> None:
-    """Print rows of `run_scores`. A table has their main columns only."""
-    brief = rows.select(
-        pl.col("run") + pl.when("stale").then(pl.lit(" (stale)")).otherwise(pl.lit("")),
-        "accuracy",
-        low="accuracy_low",
-        high="accuracy_high",
-        balanced="balanced_accuracy",
-        validation="validation_balanced_accuracy",
-        worst_class="worst_class",
-        recall="worst_recall",
+    """Print rows of `run_scores`. As a table they have their main columns only, and runs that were scored on different
+    images are never ranked together.
+    """
+    if form != "table" or rows.is_empty():
+        show(rows if form != "table" else _brief(rows, "test"), form, title)
+        return
+    if title:
+        say()
+        say(title)
+    rows = rows.with_columns(
+        split=pl.when(pl.col("all_n").is_null()).then(pl.lit("test")).otherwise(pl.lit("all")),
+        images=pl.coalesce("all_n", "n"),
     )
-    show(brief if form == "table" else rows, form, title)
+    for number, part in enumerate(rows.sort("stale", "split", maintain_order=True).partition_by("split", "images")):
+        split, images = part.select("split", "images").row(0)
+        if number:
+            say()
+        say(f"On {scored_on(split, images)}:" if images else "With no labelled image to score:")
+        show(_brief(part, split))
+    for run in rows.filter("refit")["run"]:
+        say(f"{run}: {REFIT}")
+    if len(rows) > 1:
+        for run in rows.filter("recommended")["run"]:
+            say(f"The recommended run is {run}. It was chosen on training images, and not by these scores.")
+
+
+def _brief(rows: pl.DataFrame, split: str) -> pl.DataFrame:
+    prefix = "all_" if split == "all" else ""
+    balanced = f"{prefix}balanced_accuracy"
+    return rows.sort("stale", balanced, "run", descending=[False, True, False], nulls_last=True).select(
+        pl.col("run") + pl.when("stale").then(pl.lit(" (stale)")).otherwise(pl.lit("")),
+        balanced=balanced,
+        low=f"{balanced}_low",
+        high=f"{balanced}_high",
+        accuracy=f"{prefix}accuracy",
+        **({"test": "balanced_accuracy"} if split == "all" else {}),
+        validation="validation_balanced_accuracy",
+        worst_class=f"{prefix}worst_class",
+        recall=f"{prefix}worst_recall",
+    )
 
 
 def runs(ws: Workspace, form: Format, *names: str) -> None:
@@ -75,9 +104,9 @@ def guesses(report: RunReport) -> None:
     show(report.rows("guessed_classes"), title="Images by the class that they are given")
 
 
-def suggest(ws: Workspace, method: str, *arguments: str) -> None:
+def suggest(ws: Workspace, method: str, *arguments: str, **options: object) -> None:
     """A command to run next, on a line of its own."""
-    print(" ", hints.command(ws.store.root, method, *arguments))
+    print(" ", hints.command(ws.store.root, method, *arguments, **options))
 
 
 def _column(column: pl.Series) -> list[str]:

@@ -7,6 +7,8 @@ import polars as pl
 import typer
 
 from workbench import Comparison, Run, Workspace, hints
+from workbench.analysis import next_steps
+from workbench.analysis.ranking import RankingReport
 from workbench.analysis.report import RunReport
 from workbench.cli import output
 from workbench.cli.commands import command
@@ -19,6 +21,8 @@ from workbench.cli.options import (
 )
 from workbench.notes import log
 from workbench.store import console
+from workbench.store.queries import Fetch
+from workbench.wording import count, images_of
 
 app = typer.Typer()
 
@@ -41,7 +45,7 @@ def report(ws: Workspace, found: Run | pl.DataFrame, *, html: Path | None, form:
     else:
         name = found.name
         with ws.store.read() as reader:  # one connection for all its parts
-            _run(ws, RunReport(name, reader.sql))
+            _run(ws, name, reader.sql)
 
 
 @command(
@@ -49,21 +53,26 @@ def report(ws: Workspace, found: Run | pl.DataFrame, *, html: Path | None, form:
     Workspace.compare,
     a=argument(str, "The name of a run."),
     b=argument(str, "The name of the run that may be better."),
-    split=option(str, "test or validation."),
+    split=option(str | None, "all, test or validation.  [default: all if both runs are cross-validated, else test]"),
     shared=switch("--shared", "Use just the images that both were scored on."),
+    html=option(Path | None, "Write before and after as one self-contained page."),
 )
-def compare(ws: Workspace, found: Comparison, *, form: FormatOption = "table") -> None:
-    row = pl.DataFrame([found.scores])
+def compare(ws: Workspace, found: Comparison, *, html: Path | None, form: FormatOption = "table") -> None:
     if form != "table":
-        output.show(row.with_columns(verdict=pl.lit(found.verdict)), form)
+        output.show(pl.DataFrame([found.scores | {"verdict": found.verdict, "split": found.split}]), form)
         return
     output.say(found.verdict)
+    if html:
+        output.say(f"Wrote {html}.")
+        return
+    a, b = found._report().rows("sides").to_dicts()
     columns = ("difference", "difference_low", "difference_high", "p_value")
     measures = [
-        {"measure": measure} | {column: found.scores[prefix + column] for column in columns}
-        for measure, prefix in (("balanced accuracy", "balanced_"), ("accuracy", ""))
+        {"measure": f"{prefix}accuracy".replace("_", " "), "a": a[f"{prefix}accuracy"], "b": b[f"{prefix}accuracy"]}
+        | {column: found.scores[prefix + column] for column in columns}
+        for prefix in ("balanced_", "")
     ]
-    output.show(pl.DataFrame(measures), title="B minus A")
+    output.show(pl.DataFrame(measures), title=f"B minus A, on {images_of(found.split, found.scores['n'])}")
     output.show(found.classes.head(CLASSES_SHOWN), title="Classes, by the size of their change")
 
 
@@ -88,14 +97,20 @@ def _leaderboards(rows: pl.DataFrame, form: FormatOption) -> None:
         output.leaderboard(board, form, f"Runs on {board['dataset'][0]}")
 
 
-def _run(ws: Workspace, report: RunReport) -> None:
+def _run(ws: Workspace, name: str, fetch: Fetch) -> None:
+    report, ranking = RunReport(name, fetch), RankingReport(name, fetch)
     if not report.scores["n"]:
         output.guesses(report)
         return
-    output.leaderboard(report.rows("scores"), "table")
-    output.say()
-    output.say(f"{report.finding()} {report.leak_note() or ''}".strip())
+    output.leaderboard(report.rows("leaderboard").with_columns(refit=False), "table")  # the finding says that
+    for paragraph in (f"{report.finding()} {report.leak_note() or ''}".strip(), ranking.operating_point()):
+        if paragraph:
+            output.say()
+            output.say(paragraph)
     _classes(report)
+    if len(ranking.classes):
+        title = "Whatever the threshold, lowest average precision first"
+        output.show(ranking.classes.head(CLASSES_SHOWN), title=title)
     if len(pairs := report.rows("pairs")):
         output.show(pairs.drop("place"), title="Hardest pairs: n images of label are called predicted")
     if calibration := report.row("calibration"):
@@ -111,13 +126,13 @@ def _run(ws: Workspace, report: RunReport) -> None:
 def _classes(report: RunReport) -> None:
     columns = ["class", "train_count", "support", "precision", "recall", "recall_low", "recall_high"]
     columns += ["true_share", "predicted_share"]
-    title = "Classes on test, worst first"
-    if report.has_few_test_images:
-        columns.append("validation_recall")
-        title += ". With so few test images, the cross-validated validation_recall is the steadier figure"
-    output.show(report.classes.select(columns).head(CLASSES_SHOWN), title=title)
-    if len(report.classes) > CLASSES_SHOWN:
-        output.say(f"{len(report.classes) - CLASSES_SHOWN:,} better classes are left out. --format csv prints all.")
+    title = f"Classes on {images_of(report.split, report.scores['n'])}, worst first"
+    if second := report.second_recall():
+        columns.append(f"{second[0]}_recall")
+        title += f". {second[1]}"
+    output.show(report.worst_classes(CLASSES_SHOWN).select(columns), title=title)
+    if (left := len(report.classes) - CLASSES_SHOWN) > 0:
+        output.say(f"{count(left, 'better class is', 'better classes are')} left out. --format csv prints all.")
 
 
 def _diagnosis(ws: Workspace, report: RunReport) -> None:
@@ -125,10 +140,15 @@ def _diagnosis(ws: Workspace, report: RunReport) -> None:
         return
     output.say()
     output.say(f"Diagnosis: {summary}")
-    for name, cause, explanation in report.weak.select("class", "cause", "explanation").head(CLASSES_SHOWN).rows():
-        output.say(f"{name} ({cause}): {explanation}", indent="  ")
-    if len(report.weak) > CLASSES_SHOWN:
-        output.say(f"The view diagnoses has {len(report.weak) - CLASSES_SHOWN:,} more.", indent="  ")
-    if report.blames_prior:
-        output.say("To correct the prior:")
-        output.suggest(ws, "correct", report.run)
+    causes = report.causes(CLASSES_SHOWN)
+    for name, rows in causes.items():
+        for row in rows:
+            lead, indent = (name, "  ") if row["rank"] == 1 else ("also", "    ")
+            output.say(f"{lead} ({row['verdict']}): {row['explanation']} {row['next_step'] or ''}".strip(), indent)
+    if (left := report.weak["class"].n_unique() - len(causes)) > 0:
+        output.say(f"The view diagnoses has {count(left, 'more class', 'more classes')}.", indent="  ")
+    steps = {row["command"]: next_steps.invocation(row) for rows in causes.values() for row in rows if row["command"]}
+    if steps:
+        output.say("The commands for these steps:")
+    for method, arguments, options in filter(None, steps.values()):
+        output.suggest(ws, method, *arguments, **options)

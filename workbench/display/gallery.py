@@ -16,7 +16,7 @@ def html(store: Store, dataset: str, image_ids: Sequence[str], captions: Sequenc
     tiles, missing = [], []
     for image_id, picture, caption in zip(image_ids, pictures, captions, strict=True):
         if isinstance(picture, thumbnails.Missing):
-            shown = f'<div class="missing" title="{escape(picture.reason)}">No image</div>'
+            shown = f'<div class="missing" title="{escape(picture.reason)}">No image<br>{escape(image_id)}</div>'
             missing.append(escape(f"{image_id}: {picture.reason}"))
         else:
             shown = f'<img src="{picture}" alt="{escape(image_id)}">'

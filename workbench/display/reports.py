@@ -11,11 +11,12 @@ import vl_convert
 from markupsafe import Markup
 
 from workbench import wording
-from workbench.analysis.comparison import ComparisonReport, verdict
+from workbench.analysis.comparison import ComparisonReport
+from workbench.analysis.ranking import RankingReport
 from workbench.analysis.report import RunReport
 from workbench.audit.report import AuditReport
 from workbench.display import charts, gallery
-from workbench.display.charts import classes, compare, data
+from workbench.display.charts import classes, compare, data, ranking
 from workbench.errors import WorkbenchError
 from workbench.store import Store
 
@@ -28,24 +29,32 @@ TILE = 110  # pixels
 def run(store: Store, report: RunReport) -> str:
     if not report.scores["n"]:
         return _render("guesses.html", store, report.scores["dataset"], report=report)
-    return _render("run.html", store, report.scores["dataset"], report=report, matrix=confusion(report))
+    parts = {"matrix": confusion(report), "ranking": RankingReport(report.run, store.sql)}
+    return _render("run.html", store, report.scores["dataset"], report=report, **parts)
 
 
 def comparison(store: Store, report: ComparisonReport, dataset: str) -> str:
-    return _render("comparison.html", store, dataset, report=report, finding=verdict("A", "B", report.scores))
+    return _render("comparison.html", store, dataset, report=report)
 
 
 def audit(store: Store, report: AuditReport) -> str:
     return _render("audit.html", store, report.dataset, report=report, image_map=image_map(report))
 
 
-def images(store: Store, dataset: str, rows: pl.DataFrame, total: int) -> str:
-    return _render("images.html", store, dataset, rows=rows, total=total)
+def images(store: Store, dataset: str, rows: pl.DataFrame, total: int, counted: str) -> str:
+    return _render("images.html", store, dataset, rows=rows, total=total, counted=counted)
 
 
 def confusion(report: RunReport, *, shares: bool = False) -> charts.Chart:
     cells = report.rows("matrix")
     return charts.filled(classes.matrix(shares, cells["row_place"].n_unique(), False), cells)
+
+
+def titled_confusion(report: RunReport, *, shares: bool) -> charts.Chart:
+    """For a matrix that stands alone, and so must say itself what it counts."""
+    basis = wording.scored_on(report.split, int(report.rows("matrix")["n"].sum()))
+    titled: charts.Chart = confusion(report, shares=shares).properties(title=f"On {basis}")
+    return titled
 
 
 def image_map(report: AuditReport, *, by_error: bool = False) -> charts.Chart:
@@ -81,6 +90,8 @@ def _templates() -> jinja2.Environment:
         loader=jinja2.FileSystemLoader(FOLDER), autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True
     )
     environment.filters.update(percent=wording.percent, number=lambda n: "–" if n is None else f"{n:,}", svg=_svg)
+    environment.filters.update(interval=wording.interval, points=wording.points)
+    environment.globals.update(images_of=wording.images_of, ranking_charts=ranking)
     environment.globals.update(filled=charts.filled, classes=classes, compare=compare, CLASSES=CLASSES, IMAGES=IMAGES)
     return environment
 

@@ -60,7 +60,7 @@ def _tooltip() -> list[alt.Tooltip]:
     return [
         alt.Tooltip("class:N"),
         charts.number("train_count", "training images"),
-        charts.number("support", "test images"),
+        charts.number("support", "scored images"),
         charts.share("recall", "recall"),
         charts.share("precision", "precision"),
     ]
@@ -112,7 +112,7 @@ def pairs() -> Chart:
         .transform_calculate(way=f"{ways.domain}[datum.key == 'n' ? 0 : 1]")
         .mark_bar()
         .encode(
-            alt.X("value:Q", title="Test images", axis=alt.Axis(format="d", tickMinStep=1, tickCount=5)),
+            alt.X("value:Q", title="Images", axis=alt.Axis(format="d", tickMinStep=1, tickCount=5)),
             color=alt.Color("way:N", scale=ways, legend=charts.legend()),
             order="way:O",
         )

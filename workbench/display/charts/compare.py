@@ -32,9 +32,7 @@ def change(before: str, after: str, old: str, new: str) -> Chart:
 
 
 def fixed_and_broken() -> Chart:
-    images = alt.Axis(
-        labelExpr="format(abs(datum.value), '.1~%')", title="Share of the class's test images", tickCount=6
-    )
+    images = alt.Axis(labelExpr="format(abs(datum.value), '.1~%')", title="Share of the class's images", tickCount=6)
     kinds = alt.Scale(domain=["Broken by B", "Fixed by B"], range=[ORANGE, BLUE])
     base = (
         alt.Chart()
@@ -46,7 +44,7 @@ def fixed_and_broken() -> Chart:
         .encode(
             alt.X("signed:Q", axis=images, scale=alt.Scale(padding=36, nice=False)),
             charts.names("class"),
-            tooltip=["class:N", "fixed:Q", "broken:Q", charts.number("support", "test images")],
+            tooltip=["class:N", "fixed:Q", "broken:Q", charts.number("support", "images")],
         )
     )
     numbers = base.encode(text=alt.Text("value:Q", format=","))

@@ -8,8 +8,8 @@ from workbench.display.charts import BLUE, GREY, INK, ORANGE, Chart
 
 def leaders() -> Chart:
     looks = {
-        "Accuracy, with its 95 % interval": (BLUE, "circle"),
-        "Balanced accuracy": (GREY, "diamond"),
+        "Balanced accuracy, with its 95 % interval": (BLUE, "circle"),
+        "Accuracy": (GREY, "diamond"),
         "Recall of the worst class": (ORANGE, "triangle-up"),
     }
     x = alt.X(
@@ -28,12 +28,12 @@ def leaders() -> Chart:
     )
     return charts.by_rows(
         base.mark_rule(color=GREY, opacity=0.35).encode(x2="accuracy:Q"),
-        base.mark_rule(color=BLUE, strokeWidth=3).encode(x="accuracy_low:Q", x2="accuracy_high:Q"),
-        charts.dots(base, looks, "accuracy", "balanced_accuracy", "worst_recall"),
-        base.transform_calculate(start="min(datum.accuracy_low, datum.worst_recall)")
+        base.mark_rule(color=BLUE, strokeWidth=3).encode(x="balanced_accuracy_low:Q", x2="balanced_accuracy_high:Q"),
+        charts.dots(base, looks, "balanced_accuracy", "accuracy", "worst_recall"),
+        base.transform_calculate(start="min(datum.balanced_accuracy_low, datum.worst_recall)")
         .mark_text(align="right", dx=-9, limit=85, color=INK)
         .encode(x="start:Q", text="worst_class:N"),
-        base.transform_calculate(end="max(datum.accuracy_high, datum.balanced_accuracy)")
+        base.transform_calculate(end="max(datum.balanced_accuracy_high, datum.accuracy)")
         .mark_text(align="left", dx=8, color=INK)
         .encode(x="end:Q", text=alt.Text("balanced_accuracy:Q", format=".1%")),
     )
