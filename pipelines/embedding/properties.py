@@ -1,14 +1,14 @@
 """The properties of images: stored, measured while they were embedded, or else measured now."""
 
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, contextmanager
 
 import polars as pl
 
 from workbench import progress
 from workbench.features.extraction import MEASURE, Decoding
 from workbench.features.reading import VECTOR_ONLY
-from workbench.store import Store, datasets, properties
+from workbench.store import Reader, Store, datasets, properties
 from workbench.store.properties import Measured
 
 BATCH_IMAGES, CHUNK_IMAGES = 64, 16_384  # a chunk is what a kill can lose
@@ -38,6 +38,15 @@ def of_dataset(store: Store, dataset: str) -> pl.DataFrame:
         found = properties.load(reader, images, unstored)
     named = images.select(pl.lit(dataset).alias("dataset"), "image_id", "image_hash")
     return named.join(found, on="image_hash", maintain_order="left").drop("image_hash")
+
+
+@contextmanager
+def reader_with(store: Store, measured: pl.DataFrame | None) -> Iterator[Reader]:
+    """A reader whose views see the rows from `of_dataset`, which a read-only workspace couldn't store."""
+    with store.read() as reader:
+        if measured is not None and not store.writable:
+            reader.connection.register("image_properties", measured)
+        yield reader
 
 
 def of_images(store: Store, images: pl.DataFrame, found: Measured | None = None) -> pl.DataFrame:

@@ -73,9 +73,7 @@ def _request(store: Store, run: StoredRun, key: str) -> HeadRequest:
 def _valued(store: Store, dataset: str, key: str) -> pl.DataFrame:
     """image_id and value of the labelled images that have one, and whether it is among those that are `held` out."""
     measured = properties.of_dataset(store, dataset) if key in KEYS else None
-    with store.read() as reader:
-        if measured is not None:
-            reader.connection.register("image_properties", measured)
+    with properties.reader_with(store, measured) as reader:
         slices.require_key(reader, dataset, key)
         images = reader.sql(
             """SELECT image_id, value FROM image_ranges JOIN images USING (dataset, image_id)

@@ -18,7 +18,7 @@ from workbench.store.runs import StoredRun
 VERSION = 1  # raise it when results change
 LEVEL = 0.025  # the share of searches that may find something where there is nothing, for each of the two questions
 FEWEST_IMAGES, MOST_VALUES = 5, 20  # a value needs the first, and a key keeps the second, or two for each class
-LEAST_GAIN = 0.2  # over chance, in the sum of the classes' recalls: 60 % for two classes
+LEAST_GAP = 0.2  # as between 60 % of one class and 40 % of the rest. A weaker tie may be real, but is no shortcut
 SERIAL_SPAN = 10  # whole numbers that never repeat within this many times their count are an id
 ROWS_PER_READ = 2 * 10**6
 
@@ -49,22 +49,23 @@ class Column:
 
 def find(store: Store, name: str) -> ShortcutReport:
     """Search unless that was done, among the properties that are measured. A read-only workspace stores nothing."""
-    with store.read() as reader:
+    measured = None
+    if not store.writable:
+        with store.read() as reader:
+            dataset = runs.get(reader, name).dataset
+        measured = properties.of_dataset(store, dataset)
+    with properties.reader_with(store, measured) as reader:
         run = runs.get(reader, name)
-    measured = None if store.writable else properties.of_dataset(store, run.dataset)
-    with store.read() as reader:
-        if measured is not None:
-            reader.connection.register("image_properties", measured)
         inputs = _inputs(reader, run)
         if reader.column("SELECT inputs FROM shortcut_searches WHERE run_id = ?", [run.run_id]) == [inputs]:
             return ShortcutReport(name, store.sql)
         images = _images(reader, run)
         columns = list(_columns(reader, run.dataset, images))
     found = [column for column in columns if association.is_associated(*column.codes("learns"), LEVEL / len(columns))]
-    with store.read() as reader:
-        if measured is not None:
-            reader.connection.register("image_properties", measured)
-        numbers = {column.key: _numbers(reader, run.dataset, column) for column in found}
+    numbers = {}
+    if found:
+        with properties.reader_with(store, measured) as reader:
+            numbers = {column.key: _numbers(reader, run.dataset, column) for column in found}
     keys, pairs = _judged(found, numbers)
     tables = {
         "shortcut_searches": pl.DataFrame({"keys": [len(columns)], "inputs": [inputs]}),
@@ -157,9 +158,9 @@ def _judged(columns: list[Column], numbers: dict[str, pl.DataFrame]) -> tuple[pl
     keys, pairs = [], [PAIRS.to_frame()]
     for column in columns:
         values, labels, units = column.codes("learns")
-        accuracy, classes = association.accuracy_alone(values, labels, units), len(np.unique(labels))
+        (accuracy, gap), classes = association.strength(values, labels, units), len(np.unique(labels))
         scale = numbers[column.key]
-        if accuracy * classes - 1 < LEAST_GAIN or _is_serial(scale["number"]):
+        if gap < LEAST_GAP or _is_serial(scale["number"]):
             continue
         all_values, all_labels, _ = column.codes(pl.lit(True))
         shape = int(all_labels.max()) + 1, int(all_values.max()) + 1

@@ -4,6 +4,7 @@
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
@@ -67,17 +68,29 @@ def table(values: Integers, labels: Integers, shape: tuple[int, int]) -> Integer
     return np.bincount(labels * shape[1] + values, minlength=shape[0] * shape[1]).reshape(shape)
 
 
-def accuracy_alone(values: Integers, labels: Integers, units: Integers) -> float:
-    """The balanced accuracy of calling each image the class that its value is most typical of, cross-validated."""
-    shape = int(labels.max()) + 1, int(values.max()) + 1
+class Strength(NamedTuple):
+    """How well the values alone tell the classes, by cross-validation."""
+
+    accuracy: float  # balanced, of calling each image the class that its value is most typical of
+    gap: float  # for the class that they tell best: the share of it that has its typical values, less that of the rest
+
+
+def strength(values: Integers, labels: Integers, units: Integers) -> Strength:
+    """The gap is lessened by two standard errors, since it is the largest of many."""
+    labels = np.unique(labels, return_inverse=True)[1]
+    sizes, shares = np.bincount(labels), np.bincount(values) / len(values)
     folds = np.random.default_rng(0).permutation(units.max() + 1)[units] % FOLDS
-    right, shares = np.zeros(len(labels), bool), np.bincount(values) / len(values)
+    counts = table(values, labels, shape := (len(sizes), len(shares)))
+    right, own, others = np.zeros((3, len(sizes)))
     for fold in range(FOLDS):
-        held = folds == fold
-        counts = table(values[~held], labels[~held], shape) + SMOOTHING * shares
-        right[held] = (counts / counts.sum(axis=1, keepdims=True)).argmax(axis=0)[values[held]] == labels[held]
-    sizes = np.bincount(labels)
-    return float((np.bincount(labels, right)[sizes > 0] / sizes[sizes > 0]).mean())
+        held = table(values[folds == fold], labels[folds == fold], shape)
+        rates = counts - held + SMOOTHING * shares
+        rates /= rates.sum(axis=1, keepdims=True)
+        right += (held * (rates.argmax(axis=0) == np.arange(len(sizes))[:, None])).sum(axis=1)
+        own += (held * (rates > shares)).sum(axis=1)
+        others += ((held.sum(axis=0) - held) * (rates > shares)).sum(axis=1)
+    gaps = own / sizes - others / (len(labels) - sizes) - sizes**-0.5
+    return Strength(float((right / sizes).mean()), float(gaps.max()))
 
 
 def agreement(counts: Integers) -> tuple[Mask, Mask]:

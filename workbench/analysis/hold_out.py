@@ -44,8 +44,8 @@ class HoldOutReport(Queries):
             return (
                 f"The head does clearly worse on {len(worse):,} of {count(len(scored), 'value')} of {key} when it "
                 f"never saw them. Most of all on {quoted(row['value'])}: {percent(row['accuracy'])} right, against "
-                f"{percent(row['accuracy_in_training'])} with it in training. Expect as much of a new one, and label "
-                "some of its images."
+                f"{percent(row['accuracy_in_training'])} with it in training. A new one may fare as badly, so "
+                "label some of its images."
             )
         row = scored.row(0, named=True)
         lowest = f"The lowest held-out accuracy is {percent(row['accuracy'])}, on {quoted(row['value'])}."

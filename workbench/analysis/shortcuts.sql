@@ -7,7 +7,7 @@ FROM query_table($searches) AS s JOIN runs AS r USING (run)
 WHERE run = $run;
 
 -- name: example
--- The pair of class and value that agrees and is furthest above chance, in images.
+-- The pair of class and value that most clearly agrees.
 SELECT class, value, images / in_class AS share, (in_value - images) / (total - in_class) AS other_share
 FROM (
     SELECT *, sum(images) OVER (PARTITION BY class) AS in_class, sum(images) OVER (PARTITION BY value) AS in_value,
@@ -16,7 +16,7 @@ FROM (
     WHERE run = $run AND key = $key
 )
 WHERE agrees
-ORDER BY round(images - in_class * in_value / total, 6) DESC, in_class, class, value
+ORDER BY round(share - other_share - 1 / sqrt(in_class), 6) DESC, in_class, class, value
 LIMIT 1;
 
 -- name: sides

@@ -26,8 +26,9 @@ def test_an_association_inside_a_few_large_groups_is_found():
 def test_a_key_alone_scores_what_it_would_on_new_images():
     rng = np.random.default_rng(0)
     labels, units = (rng.random(4000) < 0.1).astype(int), np.arange(4000)
-    assert association.accuracy_alone(labels ^ (rng.random(4000) < 0.2), labels, units) == pytest.approx(0.8, abs=0.03)
-    assert association.accuracy_alone(rng.integers(0, 400, 4000), labels, units) == pytest.approx(0.5, abs=0.05)
+    tied = association.strength(labels ^ (rng.random(4000) < 0.2), labels, units)
+    assert tied == pytest.approx((0.8, 0.6), abs=0.05)
+    assert association.strength(rng.integers(0, 400, 4000), labels, units) == pytest.approx((0.5, 0), abs=0.06)
 
 
 def test_only_classes_with_a_tie_to_the_key_take_sides():

@@ -125,7 +125,7 @@ CREATE MACRO hold_out_scores_of(prediction_relation) AS TABLE
             key,
             value,
             count(*) FILTER (predicted IS NULL) AS unscored,
-            list_sort(list(DISTINCT label) FILTER (predicted IS NULL)) AS unscored_classes,
+            coalesce(list_sort(list(DISTINCT label) FILTER (predicted IS NULL)), []) AS unscored_classes,
             count(*) FILTER (predicted IS NOT NULL AND predicted_in_training IS NOT NULL) AS paired,
             avg((predicted_in_training = label)::INTEGER) FILTER (predicted IS NOT NULL) AS accuracy_in_training,
             count(*) FILTER (predicted = label AND predicted_in_training <> label) AS fixed,
