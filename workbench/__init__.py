@@ -2,9 +2,10 @@
 
 from workbench import notes
 from workbench.api.results import Audit, Comparison, Features, Images, Run
+from workbench.api.slices import Slices
 from workbench.api.workspace import Workspace, open
 from workbench.errors import WorkbenchError
 
-__all__ = ["Audit", "Comparison", "Features", "Images", "Run", "WorkbenchError", "Workspace", "open"]
+__all__ = ["Audit", "Comparison", "Features", "Images", "Run", "Slices", "WorkbenchError", "Workspace", "open"]
 
 notes.show()

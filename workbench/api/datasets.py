@@ -54,6 +54,7 @@ class DatasetMethods(Base):
         or a dict of arrays such as {"vectors": X, "labels": y, "ids": ids}.
         """
         from workbench.pipelines.inputs import add
+        from workbench.pipelines.slicing import slices
 
         edits = Edits(
             changes_from(corrections, new_classes, forget_corrections),
@@ -65,6 +66,7 @@ class DatasetMethods(Base):
             dataset = add.add_given(self.store, source, name, limit, request).name
             due = "FROM images SEMI JOIN unchecked_images USING (image_hash) WHERE dataset = ? LIMIT 1"
             with self._job_on(dataset) if len(self.sql(due, [dataset])) else nullcontext():  # which loads torch
+                slices.refresh(self.store, dataset)
                 return add.describe(self.store, dataset)
 
     def analyse(

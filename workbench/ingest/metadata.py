@@ -9,7 +9,7 @@ import polars as pl
 from workbench import hints, tables
 from workbench.errors import WorkbenchError, examples
 from workbench.ingest.remembered import takes_back
-from workbench.store import Transaction
+from workbench.store import Transaction, slices
 from workbench.tables import matching, missing
 from workbench.wording import count
 
@@ -57,6 +57,14 @@ def combined(own: pl.DataFrame, given: pl.DataFrame, images: pl.DataFrame) -> pl
     """The rows of `image_metadata`."""
     rows = pl.concat([own.drop_nulls().join(given, on=CELL, how="anti"), given])
     return rows.join(images, on="image_id", how="semi")
+
+
+def save(transaction: Transaction, dataset: str, cells: pl.DataFrame) -> None:
+    """Replace a data set's `image_metadata`. Slices that were found in other cells are out of date."""
+    stored = transaction.sql("SELECT * EXCLUDE (dataset) FROM image_metadata WHERE dataset = ?", [dataset])
+    if len(stored) != len(cells) or len(stored.join(cells, on=stored.columns, how="anti")):
+        transaction.replace("image_metadata", cells, dataset=dataset)
+        slices.outdate(transaction, dataset)
 
 
 def _follow_renames(given: pl.DataFrame, images: pl.DataFrame) -> pl.DataFrame:

@@ -107,7 +107,7 @@ def register(store: Store, name: str, contents: Contents, edits: Edits | None = 
         _store_images(transaction, name, contents, rows.drop("reason"), left_out)
         others = [*contents.skipped_ids, *contents.unsampled]
         given = metadata.update_given(transaction, name, edits.metadata, contents.images, others)
-        transaction.replace("image_metadata", metadata.combined(contents.metadata, given, rows), dataset=name)
+        metadata.save(transaction, name, metadata.combined(contents.metadata, given, rows))
         remembered.save(transaction, name, contents.options)
     for note in notes:
         log.info(note)

@@ -1,0 +1,58 @@
+"""From all the slices that are tried to a short list: each is clearly weak, and says what those above it don't."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from workbench.arrays import Floats, Mask
+from workbench.pipelines.slicing import candidates, regions
+from workbench.pipelines.slicing.candidates import LEVEL, Candidate
+from workbench.pipelines.slicing.conditions import Column
+from workbench.pipelines.slicing.evidence import Outcomes
+
+LISTED = 10
+
+
+@dataclass(frozen=True)
+class WeakSlice:
+    name: str  # empty for a region
+    kind: str
+    members: Mask
+    p_value: float  # allowing for all that were tried
+
+
+def weakest(
+    columns: Sequence[Column], classes: Column, vectors: Floats | None, outcomes: Outcomes
+) -> tuple[list[WeakSlice], int]:
+    """The weak slices, the surest first, and how many were tried."""
+    promising, tried = candidates.of_columns(columns, classes, outcomes)
+    passed = [(each, evidence) for each in promising if (evidence := outcomes.evidence(each.members)) >= each.bar]
+    if vectors is not None:
+        found, more = regions.confirmed(vectors, outcomes)
+        passed, tried = passed + found, tried + more
+    fitted = [(*_best_form(each, outcomes), LEVEL * np.exp(each.bar - evidence)) for each, evidence in passed]
+    listed: list[WeakSlice] = []
+    covered = np.zeros(len(outcomes.labels), bool)
+    rest = outcomes
+    for each, _, p_value in sorted(fitted, key=lambda entry: -entry[1]):
+        is_new = not listed or (
+            covered[each.members & outcomes.wrong].mean() < 0.5 and rest.evidence(each.members) >= each.bar
+        )
+        if is_new:
+            listed.append(WeakSlice("" if each.kind == "region" else str(each), each.kind, each.members, p_value))
+            covered |= each.members
+            rest = outcomes.among(~covered)
+        if len(listed) == LISTED:
+            break
+    return listed, tried
+
+
+def _best_form(passed: Candidate, outcomes: Outcomes) -> tuple[Candidate, float]:
+    """A slice with its borders fitted to all images, and by how much its evidence clears the bar."""
+    fitted = passed.fitted(outcomes)
+    if (evidence := outcomes.evidence(fitted.members)) < passed.bar - 3:
+        fitted, evidence = passed, outcomes.evidence(passed.members)
+    # A region's bar leaves out the search that found it, which the evidence of all images profits from.
+    searched = np.log(2 * regions.SEEDS) if passed.kind == "region" else 0
+    return fitted, evidence - passed.bar - searched
