@@ -28,21 +28,21 @@ TILE = 110  # pixels
 
 def run(store: Store, report: RunReport) -> str:
     if not report.scores["n"]:
-        return _render("guesses.html", store, report.scores["dataset"], report=report)
+        return render("guesses.html", store, report.scores["dataset"], report=report)
     parts = {"matrix": confusion(report), "ranking": RankingReport(report.run, store.sql)}
-    return _render("run.html", store, report.scores["dataset"], report=report, **parts)
+    return render("run.html", store, report.scores["dataset"], report=report, **parts)
 
 
 def comparison(store: Store, report: ComparisonReport, dataset: str) -> str:
-    return _render("comparison.html", store, dataset, report=report)
+    return render("comparison.html", store, dataset, report=report)
 
 
 def audit(store: Store, report: AuditReport) -> str:
-    return _render("audit.html", store, report.dataset, report=report, image_map=image_map(report))
+    return render("audit.html", store, report.dataset, report=report, image_map=image_map(report))
 
 
 def images(store: Store, dataset: str, rows: pl.DataFrame, total: int, counted: str) -> str:
-    return _render("images.html", store, dataset, rows=rows, total=total, counted=counted)
+    return render("images.html", store, dataset, rows=rows, total=total, counted=counted)
 
 
 def confusion(report: RunReport, *, shares: bool = False) -> charts.Chart:
@@ -78,7 +78,7 @@ def write(path: Path, title: str, body: str) -> None:
         draft.replace(path)
 
 
-def _render(template: str, store: Store, dataset: str, **values: Any) -> str:
+def render(template: str, store: Store, dataset: str, **values: Any) -> str:
     style = "".join(file.read_text(encoding="utf-8") for file in (FOLDER / "report.css", gallery.STYLE))
     body = _templates().get_template(template).render(values, grid=partial(_grid, store, dataset))
     return f'<div class="workbench"><style>{style}</style>\n{body}</div>'
