@@ -98,7 +98,8 @@ def add_given(store: Store, given: Any, name: str | None, limit: int | None, req
         origin = frames.save(given, store.frames).relative_to(store.root).as_posix()
     path = Path(reading.system_path(origin)).expanduser()
     likely_name = name or default_name(canonical(path.resolve().name if path.is_dir() else path.stem), limit)
-    return add(store, _locate(store, origin, likely_name, request), name=name, limit=limit, request=request)
+    source = _locate(store, origin, *_stored(store, likely_name), request)
+    return add(store, source, name=name, limit=limit, request=request)
 
 
 def _means_dataset(text: str, dataset: Dataset, *, correcting: bool) -> bool:
@@ -125,8 +126,15 @@ def _stored(store: Store, name: str) -> tuple[Dataset | None, Remembered]:
         return datasets.find(reader, name), remembered.load(reader, name)
 
 
-def _locate(store: Store, origin: str, name: str, request: AddRequest, found: Source | None = None) -> Source:
-    """The source, read as the data set `name` remembers. One at a new place that can't be read so starts afresh."""
+def _locate(
+    store: Store,
+    origin: str,
+    before: Dataset | None,
+    stored: Remembered,
+    request: AddRequest,
+    found: Source | None = None,
+) -> Source:
+    """The source, read as its data set remembers. One at a new place that can't be read so starts afresh."""
 
     def read(options: ReadOptions) -> Source:
         if found and found.options == options:
@@ -142,7 +150,6 @@ def _locate(store: Store, origin: str, name: str, request: AddRequest, found: So
             log.warning(f"The Hugging Face hub can't serve {origin} ({error.cause}). Using the copy added earlier.")
             return replace(hub.downloaded(origin, Path(file), options.label_column), options=options)
 
-    before, stored = _stored(store, name)
     if not (before and _is_source(origin, before)):  # another source holds vectors only if the user says so
         stored = replace(stored, vectors=None)
     options, afresh = request.over(stored), request.over(Remembered())
@@ -174,16 +181,16 @@ def add(
     )
     inside = f"{store.root}/{datasets.INSIDE}"
     origin = source.origin.replace(inside, datasets.INSIDE, 1)
-    source = _locate(store, origin, dataset_name, request, source)
-    options = Remembered(limit, **{key: value or None for key, value in vars(source.options).items()})
     store.create()
     with store.read() as reader:
         before, rules = datasets.find(reader, dataset_name), class_rules.load(reader, dataset_name)
-        # Vectors that were removed come back with their source.
-        has_vectors = options.vectors in (None, *reader.column("SELECT encoder FROM encoders"))
+        stored, embedded = remembered.load(reader, dataset_name), reader.column("SELECT encoder FROM encoders")
         known = reader.sql(
             f"SELECT {datasets.FILE}, file_row, file_stamp, image_hash FROM images WHERE dataset = ?", [dataset_name]
         )
+    source = _locate(store, origin, before, stored, request, source)
+    options = Remembered(limit, **{key: value or None for key, value in vars(source.options).items()})
+    has_vectors = options.vectors in (None, *embedded)  # vectors that were removed come back with their source
     stamp = digests.of_values(source.stamp, vars(options))
     if (
         not request.edits

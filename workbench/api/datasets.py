@@ -1,7 +1,6 @@
 """Taking in images and predictions, and embedding the images."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any, Literal
 
 import polars as pl
@@ -53,6 +52,7 @@ class DatasetMethods(Base):
         With `vectors`, the source holds your own embeddings, which go by that name: a table, a frame or a NumPy file,
         or a dict of arrays such as {"vectors": X, "labels": y, "ids": ids}.
         """
+        from workbench.pipelines.embedding.embed import repair
         from workbench.pipelines.inputs import add
         from workbench.pipelines.slicing import slices
 
@@ -64,10 +64,9 @@ class DatasetMethods(Base):
         request = add.AddRequest(label_column, pattern, unlisted, edits, vectors)
         with self.store.job():
             dataset = add.add_given(self.store, source, name, limit, request).name
-            due = "FROM images SEMI JOIN unchecked_images USING (image_hash) WHERE dataset = ? LIMIT 1"
-            with self._job_on(dataset) if len(self.sql(due, [dataset])) else nullcontext():  # which loads torch
-                slices.refresh(self.store, dataset)
-                return add.describe(self.store, dataset)
+            repair(self.store, dataset)
+            slices.refresh(self.store, dataset)
+            return add.describe(self.store, dataset)
 
     def analyse(
         self,
