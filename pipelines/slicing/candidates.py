@@ -18,7 +18,7 @@ KINDS = ("metadata", "property", "pair", "within class", "region")  # each gets 
 TAIL_STEP = 1.25  # each range at an end of a scale holds this many times the images of the last
 WINDOWS = (2, 4, 8, 16, 32)  # a range inside a scale holds one of these parts of the images
 COARSE = np.array([0.1, 0.25, 0.5])  # the shares at either end of a scale that go into pairs
-PAIRED = 800  # the largest conditions, which go into pairs
+PAIRED = 600  # the largest conditions, which go into pairs
 PER_COLUMN, PER_KIND = 10, 30  # slices that go on to the exact test
 BLOCK = 16_384  # images whose conditions are in memory at once
 
@@ -164,9 +164,9 @@ def _crossed(parts: Sequence[Condition], outcomes: Outcomes) -> tuple[Doubles, D
     rows = rows[np.argsort(outcomes.labels[rows], kind="stable")]
     for block in np.array_split(rows, len(rows) // BLOCK + 1):
         codes = {column: column.codes[block] for column in {part.column for part in parts}}
-        held = np.array([(codes[p.column] >= p.start) & (codes[p.column] < p.stop) for p in parts], np.float32)
+        held = np.array([(codes[p.column] >= p.start) & (codes[p.column] < p.stop) for p in parts])
         for tally, weights in enumerate(outcomes.tallies[:, block]):
-            weighted = held.compress(weights > 0, axis=1)
+            weighted = held.compress(weights > 0, axis=1).astype(np.float32)
             labels, starts = np.unique(outcomes.labels[block][weights > 0], return_index=True)
             weights = weights[weights > 0]
             by_class[tally, labels] += (np.add.reduceat(weighted, starts, axis=1) * weights[starts]).T

@@ -1,6 +1,7 @@
 """The job that finds where a run does worse than its mix of classes predicts."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 
@@ -41,6 +42,7 @@ class Scope:
     images: pl.DataFrame
     encoder: Encoder | None  # whose embedding is searched for regions
     inputs: str  # changes with all that matters but the metadata
+    stored_inputs: str | None
     metadata_version: list[str]
 
     @property
@@ -52,7 +54,7 @@ def find(store: Store, name: str) -> SliceReport:
     """Search a run, unless the stored search saw the same. A read-only workspace stores nothing."""
     unstored = _measured(store, name)
     scope = scope_of(store, name, unstored)
-    if store.sql("FROM slice_searches WHERE run_id = ? AND inputs = ?", [scope.run.run_id, scope.inputs]).is_empty():
+    if scope.inputs != scope.stored_inputs:
         found, tried, embedding = _search(store, scope, unstored)
         words = naming.embedded(store, scope.encoder) if scope.encoder and _has_region(found) else None
         results = _results(scope, found, tried, embedding, words)
@@ -63,20 +65,12 @@ def find(store: Store, name: str) -> SliceReport:
     return SliceReport(name, partial(_fetch, store, unstored))
 
 
-def by_key(store: Store, name: str, key: str) -> pl.DataFrame:
-    """The rows of `slice_metrics`."""
-    report = SliceReport(name, partial(_fetch, store, unstored := _measured(store, name)))
-    with store.read() as reader:
-        _register(reader, unstored)
-        slices.require_key(reader, runs.get(reader, name).dataset, key)
-    return report.rows("by", key=key)
-
-
 def find_from_cache(store: Store, name: str) -> bool:
     """Search and store, unless files would have to be measured or a text tower loaded. Returns whether it did."""
+    with store.read() as reader:
+        if _lacks_properties(reader, runs.get(reader, name).dataset):
+            return False
     scope = scope_of(store, name, {})
-    if len(scope.images.filter(~pl.col("measured"), pl.col("file") != VECTOR_ONLY)):
-        return False
     found, tried, embedding = _search(store, scope, {})
     words = None
     if scope.encoder and scope.encoder.has_text and _has_region(found):
@@ -86,13 +80,19 @@ def find_from_cache(store: Store, name: str) -> bool:
     return _save(store, scope, _results(scope, found, tried, embedding, words))
 
 
+def by_key(store: Store, name: str, key: str) -> pl.DataFrame:
+    """The rows of `slice_metrics`."""
+    with _reading(store, _measured(store, name)) as reader:
+        slices.require_key(reader, runs.get(reader, name).dataset, key)
+        return SliceReport(name, reader.sql).rows("by", key=key)
+
+
 def scope_of(store: Store, name: str, unstored: Tables) -> Scope:
-    with store.read() as reader:
-        _register(reader, unstored)
+    with _reading(store, unstored) as reader:
         run = runs.get(reader, name)
         [split] = reader.column("SELECT leading_split(?)", [name])
         images = reader.sql(
-            """SELECT image_id, p.label, p.label <> p.predicted AS wrong, i.image_hash, i.unit, i.file,
+            """SELECT image_id, p.label, p.label <> p.predicted AS wrong, i.image_hash, i.unit,
                    m.image_id IS NOT NULL AS measured
                FROM predictions_of($run, split := $split) AS p
                JOIN (FROM images WHERE dataset = $dataset) AS i USING (image_id)
@@ -100,22 +100,31 @@ def scope_of(store: Store, name: str, unstored: Tables) -> Scope:
                ORDER BY image_id""",
             {"run": name, "split": split, "dataset": run.dataset},
         )
+        stored = reader.column("SELECT inputs FROM slice_searches WHERE run_id = ?", [run.run_id])
         version = _metadata_version(reader, run.dataset)
     # One that reads text can name its regions. Among the others, the run's own comes first.
     own = vectors.part_names(run.encoder or "")
     cached = choice.cached(store, run.dataset, images)
     encoder = min(cached, key=lambda each: (not each.has_text, each.name not in own), default=None)
-    inputs = digests.of_values(VERSION, split, encoder and encoder.name, digests.of_rows(images.drop("file")))
-    return Scope(run, split, images, encoder, inputs, version)
+    inputs = digests.of_values(VERSION, split, encoder and encoder.name, digests.of_rows(images))
+    return Scope(run, split, images, encoder, inputs, next(iter(stored), None), version)
 
 
 def _measured(store: Store, name: str) -> dict[str, pl.DataFrame]:
-    """Measure the properties that a run's images lack. Returns what a read-only workspace can't store."""
-    report = SliceReport(name, store.sql)
-    if not report.size:
-        raise WorkbenchError(f"Run {name!r} was scored on no labelled image, so nothing shows where it fails.")
-    measured = properties.of_dataset(store, report.dataset)
+    """Measure the properties that a run's data set lacks. Returns what a read-only workspace can't store."""
+    with store.read() as reader:
+        dataset = runs.get(reader, name).dataset
+        if not SliceReport(name, reader.sql).size:
+            raise WorkbenchError(f"Run {name!r} was scored on no labelled image, so nothing shows where it fails.")
+        if not _lacks_properties(reader, dataset):
+            return {}
+    measured = properties.of_dataset(store, dataset)
     return {} if store.writable else {"image_properties": measured}
+
+
+def _lacks_properties(reader: Reader, dataset: str) -> bool:
+    query = "SELECT 1 FROM images ANTI JOIN file_properties USING (image_hash) WHERE dataset = ? AND file <> ? LIMIT 1"
+    return bool(reader.column(query, [dataset, VECTOR_ONLY]))
 
 
 def _search(store: Store, scope: Scope, unstored: Tables) -> tuple[list[WeakSlice], int, Floats | None]:
@@ -123,8 +132,7 @@ def _search(store: Store, scope: Scope, unstored: Tables) -> tuple[list[WeakSlic
     images, embedding = scope.images, None
     if not images["wrong"].any():
         return [], 0, None
-    with store.read() as reader:
-        _register(reader, unstored)
+    with _reading(store, unstored) as reader:
         columns = list(_columns(reader, scope))
         if scope.encoder:
             embedding = vectors.load(reader, scope.run.dataset, scope.encoder.name, images)[0]
@@ -193,12 +201,14 @@ def _metadata_version(reader: Reader, dataset: str) -> list[str]:
     return reader.column(query, [dataset])
 
 
-def _register(reader: Reader, unstored: Tables) -> None:
-    for name, rows in unstored.items():
-        reader.connection.register(name, rows)
+@contextmanager
+def _reading(store: Store, unstored: Tables) -> Iterator[Reader]:
+    with store.read() as reader:
+        for name, rows in unstored.items():
+            reader.connection.register(name, rows)
+        yield reader
 
 
 def _fetch(store: Store, unstored: Tables, query: str) -> pl.DataFrame:
-    with store.read() as reader:
-        _register(reader, unstored)
+    with _reading(store, unstored) as reader:
         return reader.sql(query)

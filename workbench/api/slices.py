@@ -25,8 +25,15 @@ class Slices:
     def __init__(self, store: Store, report: SliceReport, shortcuts: ShortcutReport) -> None:
         self.store, self._report, self._shortcuts = store, report, shortcuts
         self.weak = report.rows("weak")  # the run's rows of `weak_slices`
-        self.shortcuts = shortcuts.shortcuts
-        self.finding = report.finding()
+
+    @property
+    def finding(self) -> str:
+        return str(self._report.finding())
+
+    @property
+    def shortcuts(self) -> pl.DataFrame:
+        """The run's rows of `shortcuts`."""
+        return self._shortcuts.shortcuts
 
     def images(self, slice: int | str = 1) -> Images:
         """The images of a slice, given by its rank or its name. Mistakes come first."""
@@ -47,7 +54,7 @@ class Slices:
 
     def __repr__(self) -> str:
         table = [str(self.weak)] if len(self.weak) else []
-        return "\n".join([str(self.finding), *table, *self.shortcut_sentences()])
+        return "\n".join([self.finding, *table, *self.shortcut_sentences()])
 
     def _repr_html_(self) -> str:
         from workbench.display import reports

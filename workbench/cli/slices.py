@@ -46,7 +46,7 @@ def slices(
 
 
 def _summary(ws: Workspace, found: Slices) -> None:
-    output.say(str(found.finding))
+    output.say(found.finding)
     if len(found.weak):
         output.show(
             found.weak.select(WEAK_COLUMNS).rename(SHORT_NAMES, strict=False), title="Weak slices, the surest first"
