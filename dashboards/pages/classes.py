@@ -36,6 +36,7 @@ def show() -> None:
     first = (mistake["label"], mistake["predicted"]) if mistake else (classes[0], classes[0])
     confusion.explorer(dataset, run, classes, first)
     _diagnosis(dataset, report)
+    _slices(dataset, report)
     _precision_and_recall(report)
     ranking.section(run)
     left, right = st.columns(2, gap="medium")
@@ -95,6 +96,13 @@ def _card(causes: list[dict[str, Any]]) -> list[text.Remark]:
             command = hints.command(record.folder(), call[0], *call[1], **call[2]) if call else ""
             remarks.append(text.Remark("", f"Next: {row['next_step']}", command))
     return remarks
+
+
+def _slices(dataset: str, report: RunReport) -> None:
+    if note := report.slice_note():
+        text.callout(note)
+    label = "Look at the weakest slice" if report.slices.worst else "See whether it fails on a slice of the images"
+    selection.link("Slices", label, dataset=dataset, run=report.run)
 
 
 def _precision_and_recall(report: RunReport) -> None:

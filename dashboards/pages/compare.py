@@ -6,6 +6,7 @@ import streamlit as st
 from workbench.analysis.comparison import ComparisonReport
 from workbench.dashboards import figures, gallery, record, selection, text
 from workbench.display.charts import compare as charts
+from workbench.display.charts import slices as slice_charts
 from workbench.wording import count
 
 IMAGES_PER_PAGE = 18
@@ -44,6 +45,8 @@ def show() -> None:
     with right:
         note = "Images that only one of the runs gets right, with their number beside each bar."
         figures.chart("Fixed and broken by class", changes, charts.fixed_and_broken, note=note)
+    if summary := report.slices.summary():
+        figures.chart("Accuracy by slice", report.slices.sql("changes"), slice_charts.changes, note=summary)
     _images(dataset, a, b, shared)
     text.note("To write this comparison as one page to send:")
     text.command("compare", a, b, html="comparison.html", **({"shared": True} if shared else {}))

@@ -6,6 +6,7 @@ from typing import Any
 
 import polars as pl
 
+from workbench.analysis.slices import SliceChanges
 from workbench.store.queries import Fetch, Queries
 from workbench.wording import REFIT, Finding, images_of, scored_on
 
@@ -26,6 +27,7 @@ class ComparisonReport(Queries):
         on_all = len(self._cross_validated) == 2 and (runs["same_revision"] or (shared and runs["same_dataset"]))
         self._chosen, self.split = split is not None, split if split is not None else "all" if on_all else "test"
         super().__init__(file, fetch, a=a, b=b, split=self.split, shared=shared, room=ROOM)
+        self.slices = SliceChanges(a, b, fetch, split=self.split, shared=shared)
 
     @property
     def scores(self) -> dict[str, Any]:

@@ -5,6 +5,9 @@ from typing import Any
 
 import polars as pl
 
+from workbench.analysis.ranking import RankingReport
+from workbench.analysis.shortcuts import ShortcutReport
+from workbench.analysis.slices import SliceReport
 from workbench.store.queries import Fetch, Queries
 from workbench.wording import REFIT, STALE, Finding, count, images_of, interval, percent, quoted, scored_on
 
@@ -30,6 +33,8 @@ class RunReport(Queries):
         self.run = run
         self.split: str = Queries(file, fetch, run=run).rows("split").item() if split is None else split
         super().__init__(file, fetch, run=run, split=self.split, room=ROOM, pairs=PAIRS)
+        self.ranking, self.slices = RankingReport(run, fetch), SliceReport(run, fetch)
+        self.shortcuts = ShortcutReport(run, fetch)
 
     @property
     def scores(self) -> dict[str, Any]:
@@ -107,7 +112,9 @@ class RunReport(Queries):
         )
 
     def _poor_precision(self) -> str:
-        poor = self.classes.filter(pl.col("precision_high") < POOR_PRECISION).sort("precision_high", "place")
+        """About the class whose precision is most surely poor. The worst in recall is named anyway, so it goes last."""
+        poor = self.classes.filter(pl.col("precision_high") < POOR_PRECISION)
+        poor = poor.sort(pl.col("place") == 1, "precision_high", "place")
         if poor.is_empty():
             return ""
         first = poor.row(0, named=True)
@@ -124,6 +131,10 @@ class RunReport(Queries):
         state = f"{count(weak, 'class is', 'classes are')} weak" if weak else "No class is weak"
         also = ", and from how the test images differ" if "shift" in self.weak["cause"] else ""
         return f"{state}, judging {BASIS[split]}{also}."
+
+    def slice_note(self) -> str:
+        """The weakest slice, and a shortcut that the run leans on. Empty if they haven't been looked for."""
+        return " ".join(filter(None, [self.slices.lead(), self.shortcuts.lead()]))
 
     def leak_note(self) -> str | None:
         if not (leaks := self.row("leaks")):

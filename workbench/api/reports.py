@@ -21,7 +21,7 @@ class ReportMethods(Base):
                 raise WorkbenchError(f"{hints.option('html')} writes one run's page. Name the run.")
             return self.sql("FROM leaderboard")
         found = self.run(run)
-        found._diagnose()
+        found._look_into()
         if html is not None:
             from workbench.display import reports
 

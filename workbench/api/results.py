@@ -161,7 +161,7 @@ class Run:
     def _repr_html_(self) -> str:
         from workbench.display import reports
 
-        self._diagnose()
+        self._look_into()
         return reports.run(self.store, self._report())
 
     def _report(self, split: str | None = None) -> RunReport:
@@ -171,6 +171,16 @@ class Run:
         """A sweep cell is diagnosed once somebody looks at it, and an outdated diagnosis is redone then."""
         if self.store.writable:
             diagnosis.diagnose(self.store, self.name)
+
+    def _find_slices(self) -> None:
+        from workbench.pipelines.slicing import slices
+
+        slices.find_if_quick(self.store, self.name)
+
+    def _look_into(self) -> None:
+        """Work out what a report shows beyond the stored predictions."""
+        self._diagnose()
+        self._find_slices()
 
     def _class(self, name: str | None) -> str | None:
         if name is None:
@@ -203,6 +213,11 @@ class Comparison:
         """Each class's recall in both runs, by the size of its change."""
         return self._report().rows("classes")
 
+    @property
+    def slices(self) -> pl.DataFrame:
+        """Both runs' accuracy on the weak slices of either, and on each value of the metadata."""
+        return self._with_slices().slices.rows("all_changes")
+
     def fixed(self, *, split: str | None = None) -> Images:
         """The images that only b gets right, on the comparison's split or on another."""
         return self._images("fixed", split)
@@ -217,13 +232,18 @@ class Comparison:
     def _repr_html_(self) -> str:
         from workbench.display import reports
 
-        return reports.comparison(self.a.store, self._report(), self.a.dataset)
+        return reports.comparison(self.a.store, self._with_slices(), self.a.dataset)
 
     def _report(self, split: str | None = None) -> ComparisonReport:
         with self.a.store.read() as reader:
             a, b = self.a._name_in(reader), self.b._name_in(reader)
         split = self._asked if split is None else split
         return ComparisonReport(a, b, self.a.store.sql, split=split, shared=self._shared)
+
+    def _with_slices(self) -> ComparisonReport:
+        for run in (self.a, self.b):
+            run._find_slices()
+        return self._report()
 
     def _images(self, kind: str, split: str | None) -> Images:
         report = self._report(split)

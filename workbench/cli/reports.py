@@ -8,7 +8,6 @@ import typer
 
 from workbench import Comparison, Run, Workspace, hints
 from workbench.analysis import next_steps
-from workbench.analysis.ranking import RankingReport
 from workbench.analysis.report import RunReport
 from workbench.cli import output
 from workbench.cli.commands import command
@@ -21,7 +20,6 @@ from workbench.cli.options import (
 )
 from workbench.notes import log
 from workbench.store import console
-from workbench.store.queries import Fetch
 from workbench.wording import count, images_of
 
 app = typer.Typer()
@@ -45,7 +43,7 @@ def report(ws: Workspace, found: Run | pl.DataFrame, *, html: Path | None, form:
     else:
         name = found.name
         with ws.store.read() as reader:  # one connection for all its parts
-            _run(ws, name, reader.sql)
+            _run(ws, RunReport(name, reader.sql))
 
 
 @command(
@@ -65,7 +63,8 @@ def compare(ws: Workspace, found: Comparison, *, html: Path | None, form: Format
     if html:
         output.say(f"Wrote {html}.")
         return
-    a, b = found._report().rows("sides").to_dicts()
+    report = found._with_slices()
+    a, b = report.rows("sides").to_dicts()
     columns = ("difference", "difference_low", "difference_high", "p_value")
     measures = [
         {"measure": f"{prefix}accuracy".replace("_", " "), "a": a[f"{prefix}accuracy"], "b": b[f"{prefix}accuracy"]}
@@ -74,6 +73,9 @@ def compare(ws: Workspace, found: Comparison, *, html: Path | None, form: Format
     ]
     output.show(pl.DataFrame(measures), title=f"B minus A, on {images_of(found.split, found.scores['n'])}")
     output.show(found.classes.head(CLASSES_SHOWN), title="Classes, by the size of their change")
+    if summary := report.slices.summary():
+        shown = ("slice", "n", "accuracy_a", "accuracy_b", "difference", "low", "high", "clear")
+        output.show(report.slices.rows("changes").select(shown), title=f"By slice. {summary}")
 
 
 @app.command()
@@ -97,8 +99,8 @@ def _leaderboards(rows: pl.DataFrame, form: FormatOption) -> None:
         output.leaderboard(board, form, f"Runs on {board['dataset'][0]}")
 
 
-def _run(ws: Workspace, name: str, fetch: Fetch) -> None:
-    report, ranking = RunReport(name, fetch), RankingReport(name, fetch)
+def _run(ws: Workspace, report: RunReport) -> None:
+    ranking = report.ranking
     if not report.scores["n"]:
         output.guesses(report)
         return
@@ -121,6 +123,19 @@ def _run(ws: Workspace, name: str, fetch: Fetch) -> None:
             f"Expected calibration error {calibration['ece']:.4f}." + (f" Top-{k} accuracy {top:.4f}." if top else "")
         )
     _diagnosis(ws, report)
+    _slices(ws, report)
+
+
+def _slices(ws: Workspace, report: RunReport) -> None:
+    if not report.slices.searched:
+        step = "To see whether it fails on one site, camera or kind of picture:"
+    else:
+        step = "To look closer:" if report.slices.worst or report.shortcuts.lead() else ""
+    if paragraph := f"{report.slice_note()} {step}".strip():
+        output.say()
+        output.say(paragraph)
+    if step:
+        output.suggest(ws, "slices", report.run)
 
 
 def _classes(report: RunReport) -> None:

@@ -12,11 +12,10 @@ from markupsafe import Markup
 
 from workbench import wording
 from workbench.analysis.comparison import ComparisonReport
-from workbench.analysis.ranking import RankingReport
 from workbench.analysis.report import RunReport
 from workbench.audit.report import AuditReport
 from workbench.display import charts, gallery
-from workbench.display.charts import classes, compare, data, ranking
+from workbench.display.charts import classes, compare, data, ranking, slices
 from workbench.errors import WorkbenchError
 from workbench.store import Store
 
@@ -29,7 +28,7 @@ TILE = 110  # pixels
 def run(store: Store, report: RunReport) -> str:
     if not report.scores["n"]:
         return render("guesses.html", store, report.scores["dataset"], report=report)
-    parts = {"matrix": confusion(report), "ranking": RankingReport(report.run, store.sql)}
+    parts = {"matrix": confusion(report), "ranking": report.ranking}
     return render("run.html", store, report.scores["dataset"], report=report, **parts)
 
 
@@ -91,7 +90,7 @@ def _templates() -> jinja2.Environment:
     )
     environment.filters.update(percent=wording.percent, number=lambda n: "–" if n is None else f"{n:,}", svg=_svg)
     environment.filters.update(interval=wording.interval, points=wording.points)
-    environment.globals.update(images_of=wording.images_of, ranking_charts=ranking)
+    environment.globals.update(images_of=wording.images_of, ranking_charts=ranking, slice_charts=slices)
     environment.globals.update(filled=charts.filled, classes=classes, compare=compare, CLASSES=CLASSES, IMAGES=IMAGES)
     return environment
 
