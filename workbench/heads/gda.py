@@ -9,15 +9,13 @@ import torch
 
 from workbench.arrays import Floats, Integers
 from workbench.devices import product
-from workbench.heads.matrix import ClassVectors, Examples, Fitted, Head, balanced_loss
+from workbench.heads.matrix import ClassVectors, Examples, Fitted, Head, balanced_loss, choosing_sample, effective_count
 from workbench.sampling.remedies import ABSENT, Remedy, log_prior
-from workbench.sampling.thinning import shuffled_ranks
 
 SHRINKAGES = (0.01, 0.1, 0.3, 0.6, 0.9)  # toward a sphere of the same total variance
 IMAGE_WEIGHTS = (0.001, 0.003, 0.01, 0.03, 0.1, 0.2, 0.35, 0.6, 1.0)  # of the Gaussian logits, which are overconfident
 TEMPERINGS = (0.0, 0.1, 0.3, 1.0)  # of the zero-shot logits alone
 TEXT_SHARES = (0.0, 0.3, 1.0)  # of the tempered zero-shot logits, beside the Gaussian ones
-CHOOSING_LOGITS = 2 * 10**6  # the settings are chosen on a sample of the images of about this size
 # The rest were tuned on small and lopsided subsets of real photos, with fitting and with misleading texts.
 LEAST_SIGNAL = 0.05  # the spread between classes that is assumed at least, as a share of that within one
 USUAL_SPREAD = 5.0  # image weight × dimensions. It falls to 1 beside a text that explains every label
@@ -37,7 +35,7 @@ class _Moments:
 
 
 @dataclass(frozen=True)
-class _Text:
+class WeighedText:
     """Class vectors, and how far the training labels bear them out."""
 
     classes: ClassVectors
@@ -53,7 +51,7 @@ class _Text:
 def fit(examples: Examples, class_vectors: ClassVectors | None, remedy: Remedy, device: torch.device) -> Fitted:
     """`class_vectors` is None for an encoder without a text tower."""
     *by_fold, whole = _moments(examples, device)
-    text = _weigh(class_vectors, examples) if class_vectors else None
+    text = weigh(class_vectors, examples) if class_vectors else None
     usual_image = min(1, USUAL_SPREAD ** (1 - text.explained if text else 1) / examples.vectors.shape[2])
     usual = usual_image, text.weight if text else 0.0
     setting = _choose(examples, by_fold, text, *usual) if by_fold else (max(SHRINKAGES), *usual)
@@ -71,24 +69,26 @@ def fit(examples: Examples, class_vectors: ClassVectors | None, remedy: Remedy, 
     return Fitted(final(whole), whole.counts, prior(whole.counts), logits, findings)
 
 
-def _weigh(class_vectors: ClassVectors, examples: Examples) -> _Text:
+def weigh(class_vectors: ClassVectors, examples: Examples) -> WeighedText:
     """The text never trained, so every image can judge it, even the only one of its class."""
-    rows = _sample(examples, np.arange(len(examples.labels)))
+    rows = choosing_sample(examples, np.arange(len(examples.labels)))
     logits, labels = class_vectors.zero_shot.logits(examples.scored(rows)), examples.labels[rows]
     losses = np.array([balanced_loss(tempering * logits, labels) for tempering in TEMPERINGS])
-    likelihoods = np.exp(_effective_count(labels) * (losses.min() - losses))
+    likelihoods = np.exp(effective_count(labels) * (losses.min() - losses))
     explained = float(1 - losses.min() / losses[0])
     weight = float(np.average(TEMPERINGS, weights=likelihoods)) * min(1, explained / BY_CHANCE)
-    return _Text(class_vectors, weight, explained)
+    return WeighedText(class_vectors, weight, explained)
 
 
 def _choose(
-    examples: Examples, by_fold: list[_Moments], text: _Text | None, usual_image: float, usual_text: float
+    examples: Examples, by_fold: list[_Moments], text: WeighedText | None, usual_image: float, usual_text: float
 ) -> tuple[float, float, float]:
     """The shrinkage, image weight and text weight that the held-out images make most probable."""
-    sample = examples.holding_out(np.isin(np.arange(len(examples.labels)), _sample(examples, examples.held_out)))
+    sample = examples.holding_out(
+        np.isin(np.arange(len(examples.labels)), choosing_sample(examples, examples.held_out))
+    )
     labels, moments_of = sample.labels[sample.held_out], dict(zip(examples.fold_numbers, by_fold, strict=True))
-    costs, images = {}, _effective_count(labels)
+    costs, images = {}, effective_count(labels)
     # A large image weight drowns the classes that rely on their text, which held-out images of others can't show.
     unjudged = 1 - len(np.unique(labels)) / examples.class_count
     image_pull = IMAGE_PULL + UNJUDGED_PULL * unjudged * (text.explained if text else 0)
@@ -103,18 +103,6 @@ def _choose(
             pull = image_pull * math.log(a / usual_image) ** 2 + TEXT_PULL * (b - usual_text) ** 2
             costs[shrinkage, a, b] = images * loss + pull
     return min(costs, key=costs.__getitem__)
-
-
-def _sample(examples: Examples, rows: Integers) -> Integers:
-    per_class = max(len(examples.fold_numbers), 1, CHOOSING_LOGITS // examples.class_count**2)
-    kept: Integers = rows[shuffled_ranks(examples.labels[rows], seed=0) < per_class]
-    return kept
-
-
-def _effective_count(labels: Integers) -> float:
-    """How many images, in classes of one size, would give a balanced loss as precisely."""
-    counts = np.unique(labels, return_counts=True)[1]
-    return float(len(counts) / (1 / counts).mean())
 
 
 def _moments(examples: Examples, device: torch.device) -> list[_Moments]:
@@ -165,7 +153,9 @@ def _gaussian(moments: _Moments, shrinkage: float) -> Floats:
     return matrix if freedom else matrix * (len(variances) / within)
 
 
-def _head(moments: _Moments, text: _Text | None, shrinkage: float, image_weight: float, text_weight: float) -> Head:
+def _head(
+    moments: _Moments, text: WeighedText | None, shrinkage: float, image_weight: float, text_weight: float
+) -> Head:
     counts, dtype = moments.counts, moments.centre.dtype
     matrix = image_weight * _gaussian(moments, shrinkage)
     matrix[counts == 0] = 0
@@ -179,7 +169,7 @@ def _head(moments: _Moments, text: _Text | None, shrinkage: float, image_weight:
     return Head(matrix[:, :-1].astype(dtype), matrix[:, -1].astype(dtype))
 
 
-def _leaning(matrix: Floats, moments: _Moments, text: _Text) -> Floats:
+def _leaning(matrix: Floats, moments: _Moments, text: WeighedText) -> Floats:
     """Weights and bias (classes, d + 1), in which the classes with fewer images than their text is worth rely on it.
 
     Text and image vectors lie too far apart to be averaged. So a scarce class borrows the logit of the better known

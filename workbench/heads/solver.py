@@ -2,6 +2,8 @@
 
 Each head minimises  Σᵢ weightᵢ · cross-entropy(W·xᵢ + b, yᵢ) + penalty · ‖W‖² / 2.
 
+With anchors, which are logits that are known beforehand, W and b are corrections to them and are both penalised.
+
 Heads differ in their weights and penalty, and share each pass over the vectors. A class's Hessian is close to
 curvature × covariance + penalty around the vectors' mean, so in the covariance's eigenbasis it can be
 inverted element by element. That makes L-BFGS converge in tens of iterations rather than hundreds.
@@ -23,6 +25,8 @@ COVARIANCE_ROWS = 8192  # a preconditioner needs no more
 STACKED_CLASSES = 1024  # heads × classes in one pass: more gains no speed and costs memory
 CPU_BLOCK, GPU_BLOCK = 2**19, 2**26  # logits computed at a time
 CPU_ROWS = 2048  # at most, so that the gradient finds the vectors still in cache
+BIAS_PENALTY = 3.0  # beside anchors, relative to the weights'
+UNSEEN_MASS = 0.05  # beside anchors, a class without images counts as this many
 LEAST_CURVATURE = 0.05  # of the mean over classes. It keeps the steps of a well-separated class in bounds
 
 
@@ -35,8 +39,13 @@ class Solution:
 
 
 class Solver:
-    def __init__(self, vectors: Floats, labels: Integers, class_count: int, device: torch.device) -> None:
+    def __init__(
+        self, vectors: Floats, labels: Integers, class_count: int, device: torch.device, anchors: Floats | None = None
+    ) -> None:
+        """`anchors` (images, classes) assume equal class shares, and each head adds its own shares in training."""
         x = torch.from_numpy(vectors).to(device)
+        self.anchors = None if anchors is None else torch.from_numpy(anchors).to(x).T.contiguous()
+        self.bias_penalty = 0.0 if anchors is None else BIAS_PENALTY
         self.labels, self.class_count = torch.from_numpy(labels).to(device), class_count
         self.span = None
         if len(x) < x.shape[1]:  # the solution lies in the span of the vectors
@@ -56,8 +65,9 @@ class Solver:
         mass = w.new_zeros(len(w), self.class_count).index_add_(1, self.labels, w)
         if start is None:
             start = w.new_zeros(len(w), self.class_count, self.x.shape[1] + 1)
-            start[..., -1] = torch.where(mass > 0, mass / mass.amax(dim=1, keepdim=True), 1).log()
-        masks = torch.where(mass > 0, 0, ABSENT).to(w)
+            if self.anchors is None:
+                start[..., -1] = torch.where(mass > 0, mass / mass.amax(dim=1, keepdim=True), 1).log()
+        masks = torch.where(mass > 0, 0, ABSENT).to(w) if self.anchors is None else mass.clamp(min=UNSEEN_MASS).log()
         size = max(1, STACKED_CLASSES // self.class_count)
         groups = zip(*(values.split(size) for values in (start, w, penalty, masks)), strict=True)
         state, converged = map(torch.cat, zip(*(self._minimise(tolerance, *group) for group in groups), strict=True))
@@ -78,7 +88,7 @@ class Solver:
         history: deque[tuple[Tensor, Tensor, Tensor]] = deque(maxlen=HISTORY)
         trust = torch.ones_like(value)
         for _ in range(MAX_ITERATIONS):
-            direction = self._direction(gradient, history, curvature, penalty, (masks == 0)[..., None])
+            direction = self._direction(gradient, history, curvature, penalty, (masks > ABSENT)[..., None])
             # Failed steps shrink the trust, so a head also stops where rounding hides any further gain.
             going = (trust * _dot(gradient, direction) / 2 > tolerance * value).flatten()
             if not going.all():
@@ -111,11 +121,12 @@ class Solver:
         slope, value = torch.zeros_like(weight), theta.new_zeros(heads, 1, 1)
         bias_slope, curvature = torch.zeros_like(bias), torch.zeros_like(bias)
         rows = max(512, min(CPU_BLOCK // len(weight), CPU_ROWS)) if theta.is_cpu else max(512, GPU_BLOCK // len(weight))
-        for x, labels, share in zip(
-            self.x.split(rows), self.labels.split(rows), w[:, None].split(rows, 2), strict=True
-        ):
+        for block in (slice(first, first + rows) for first in range(0, len(self.x), rows)):
+            x, labels, share = self.x[block], self.labels[block], w[:, None, block]
             # Images run along the last axis, where torch vectorises the softmax however few the classes.
             logits = product(weight, x).view(heads, classes, -1).add_(bias)
+            if self.anchors is not None:
+                logits += self.anchors[:, block]
             logits -= logits.amax(dim=1, keepdim=True)
             own = labels.expand(heads, 1, -1)
             own_logit = logits.gather(1, own)
@@ -127,9 +138,10 @@ class Solver:
             residual.scatter_add_(1, own, -share)
             bias_slope += residual.sum(dim=2, keepdim=True)
             slope += product(residual.flatten(0, 1), x.T)
-        pull = penalty[:, None, None] * theta[..., :-1]
-        gradient = torch.cat([product(slope, self.basis.T).view_as(pull) + pull, bias_slope], dim=2)
-        return value + _dot(pull, theta[..., :-1]) / 2, gradient, curvature
+        pull = penalty[:, None, None] * theta
+        pull[..., -1] *= self.bias_penalty
+        gradient = torch.cat([product(slope, self.basis.T).view(heads, classes, -1), bias_slope], dim=2) + pull
+        return value + _dot(pull, theta) / 2, gradient, curvature
 
     def _direction(
         self,
@@ -142,7 +154,7 @@ class Solver:
         """L-BFGS's two-loop recursion, around the preconditioner."""
         curvature = curvature + LEAST_CURVATURE * curvature.mean(dim=1, keepdim=True) + 1e-12
         stiffness = curvature * self.variances + penalty[:, None, None]
-
+        bias_stiffness = curvature + self.bias_penalty * penalty[:, None, None]
         shares = present / present.sum(dim=1, keepdim=True)
 
         def in_balance(weight: Tensor) -> Tensor:
@@ -151,7 +163,7 @@ class Solver:
 
         def precondition(g: Tensor) -> Tensor:
             weight = in_balance(in_balance(g[..., :-1] - g[..., -1:] * self.centre) / stiffness)
-            bias = g[..., -1:] / curvature - (weight * self.centre).sum(dim=2, keepdim=True)
+            bias = g[..., -1:] / bias_stiffness - (weight * self.centre).sum(dim=2, keepdim=True)
             return torch.cat([weight, bias], dim=2)
 
         q, alphas = gradient.clone(), []
