@@ -9,7 +9,7 @@ from workbench.arrays import Floats
 from workbench.errors import WorkbenchError
 from workbench.sampling.remedies import log_prior
 from workbench.store import Reader
-from workbench.store.runs import StoredRun
+from workbench.store.runs import Scored, StoredRun
 
 
 def own_setting(run: StoredRun) -> float:
@@ -39,10 +39,15 @@ def shift(run: StoredRun, setting: float) -> Floats:
 
 
 def preferred_setting(reader: Reader, run: StoredRun) -> float | None:
-    return priors.preferred(reader, run, partial(shift, run))
+    return preferred_on(run, priors.stored_logits(reader, run, "validation"))
+
+
+def preferred_on(run: StoredRun, held_out: Scored | None) -> float | None:
+    return priors.preferred(run, held_out, partial(shift, run))
 
 
 def _logs(run: StoredRun) -> tuple[Floats, Floats]:
+    priors.refuse_operating_point(run)
     prior = priors.prior_of(run)
     if run.train_counts is None:
         raise WorkbenchError(f"Run {run.name!r} has no training images whose shares could be used.")

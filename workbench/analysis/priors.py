@@ -18,6 +18,7 @@ STEP = 0.05
 GRID = [round(step * STEP, 2) for step in range(41)]  # what validation chooses from, and the slider stops at
 SMALLEST_SHARE = 1e-9  # stands in for 0, whose logarithm can't be stored
 TARGETS = ("uniform", "train", "estimate")
+GOALS = ("recall", "precision", "costs")  # of an operating point
 Target = str | Mapping[str, float]  # one of TARGETS, or a share or count per class
 
 
@@ -42,8 +43,27 @@ def prior_of(run: StoredRun) -> Floats:
     return run.prior if run.train_counts is None else np.where(run.train_counts > 0, run.prior, 0)
 
 
+def has_operating_point(run: StoredRun) -> bool:
+    """Whether `correct` set the run for a recall, a precision or costs."""
+    return run.config.get("correction", {}).get("toward") in GOALS
+
+
+def refuse_operating_point(run: StoredRun) -> None:
+    """Moving the prior of such a run would undo what it was set for."""
+    if not has_operating_point(run):
+        return
+    goal, original = run.config["correction"]["toward"], run.config["corrects"]
+    if goal == "recall":
+        fix = f"A recall holds whatever the class shares are. For other decisions, use {original!r}."
+    else:
+        options = f"{hints.option(goal)} and {hints.option('prior')}"
+        fix = f"To set it for other class shares, give both {options} to {hints.call('correct', original)}."
+    raise WorkbenchError(f"Run {run.name!r} is set for its {goal}, which another prior would undo. {fix}")
+
+
 def shift(run: StoredRun, target: Target, logits: Floats, strength: float = 1.0) -> Floats:
     """What to add to the logits to go `strength` of the way to the target. "estimate" reads the shares off `logits`."""
+    refuse_operating_point(run)
     prior = prior_of(run)
     if not np.isfinite(strength):
         raise WorkbenchError(f"The strength must be a number, not {strength}.")
@@ -77,13 +97,14 @@ def shares(run: StoredRun, target: Target, logits: Floats) -> Floats:
     return scaled
 
 
-def estimate_shares(logits: Floats, prior: Floats, tolerance: float = 1e-7) -> Floats:
-    """The class shares of unlabelled images, by expectation maximisation (Saerens et al., 2002)."""
+def estimate_shares(logits: Floats, prior: Floats, tolerance: float = 1e-7, weights: Floats | None = None) -> Floats:
+    """The class shares of unlabelled images, by expectation maximisation (Saerens et al., 2002). `weights` sum to 1."""
+    each = 1 / len(logits) if weights is None else weights
     likelihood = logits - log_prior(prior)
     likelihood = np.exp(likelihood - likelihood.max(axis=1, keepdims=True))
     estimate: Floats = (prior > 0) / (prior > 0).sum()
     for _ in range(1000):
-        before, estimate = estimate, estimate * (1 / (likelihood @ estimate + 1e-300) @ likelihood) / len(logits)
+        before, estimate = estimate, estimate * (each / (likelihood @ estimate + 1e-300) @ likelihood)
         if np.abs(estimate - before).max() < tolerance:
             break
     return estimate
@@ -97,12 +118,24 @@ def stored_logits(reader: Reader, run: StoredRun, split: str) -> runs.Scored | N
     return runs.Scored(rows.drop("logits"), vectors.matrix(rows["logits"])) if len(rows) else None
 
 
-def preferred(reader: Reader, run: StoredRun, shift_at: Callable[[float], Floats]) -> float | None:
+def stored_folds(reader: Reader, run: StoredRun) -> list[runs.Fold]:
+    """A cross-validated run's folds from 1, each with its own validation predictions."""
+
+    def by_fold(table: str) -> dict[int, runs.Scored]:
+        rows = reader.sql(f"SELECT fold, image_id, label, logits FROM {table} WHERE run_id = ?", [run.run_id])
+        parts = rows.partition_by("fold", as_dict=True, include_key=False).items()
+        return {fold: runs.Scored(part.drop("logits"), vectors.matrix(part["logits"])) for (fold,), part in parts}
+
+    held_out = by_fold("fold_validation_predictions")
+    return [runs.Fold(fold, scored, held_out.get(fold)) for fold, scored in sorted(by_fold("fold_predictions").items())]
+
+
+def preferred(run: StoredRun, scored: runs.Scored | None, shift_at: Callable[[float], Floats]) -> float | None:
     """The point of GRID whose shift has the best balanced accuracy on validation, or None without validation.
 
     Among equals it is the one nearest to 1, which is right for a calibrated model.
     """
-    if (scored := stored_logits(reader, run, "validation")) is None:
+    if scored is None:
         return None
     labels, logits = validation.positions(scored.images["label"], run.classes), np.asarray(scored.logits)
     worth = 1 / np.bincount(labels)[labels]
@@ -113,7 +146,7 @@ def preferred(reader: Reader, run: StoredRun, shift_at: Callable[[float], Floats
     return max(sorted(GRID, key=lambda point: abs(point - 1)), key=score)
 
 
-def preferred_strength(reader: Reader, run: StoredRun) -> float | None:
+def preferred_strength(run: StoredRun, scored: runs.Scored | None) -> float | None:
     """How far toward uniform shares validation would go."""
     step = shift(run, "uniform", np.empty(0))
-    return preferred(reader, run, lambda strength: strength * step)
+    return preferred(run, scored, lambda strength: strength * step)

@@ -3,9 +3,10 @@
 import math
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import zip_longest
 from pathlib import Path
+from typing import TypeVar
 
 from workbench.errors import WorkbenchError, examples, unknown
 from workbench.tables import formats, matching
@@ -13,6 +14,7 @@ from workbench.tables.table import LABEL_COLUMNS, TOTALS, filled_width, find_hea
 
 NUMBER_COLUMNS = ("train_count", "count", "counts", "n", "images", "share", "prior", "proportion", "frequency")
 WORD_COLUMNS = ("wording", "words", "word", "text", "phrase", "description")
+Key = TypeVar("Key")
 
 
 def read_by_class(path: Path, classes: list[str]) -> dict[str, str]:
@@ -22,7 +24,11 @@ def read_by_class(path: Path, classes: list[str]) -> dict[str, str]:
 
 def read_numbers_by_class(path: Path, classes: list[str], *, whole: bool = False) -> dict[str, float]:
     """A file with a class and a number on each row. With `whole` they are counts, so 5,000 and 5.000 are 5000."""
-    cells = _by_class(path, classes, True)
+    return numbers_of(path, _by_class(path, classes, True), whole=whole)
+
+
+def numbers_of(path: Path, cells: Mapping[Key, str], *, whole: bool = False) -> dict[Key, float]:
+    """Cells that each hold a number of at least 0, read together, since one's decimal mark tells another's."""
     texts = {name: re.sub(r"[\s']", "", unicodedata.normalize("NFKC", cell)) for name, cell in cells.items()}
     grouped = {name for name, text in texts.items() if re.fullmatch(r"[1-9]\d{0,2}([.,])\d{3}(\1\d{3})*", text)}
     # The last mark of any other number is a decimal one, which tells what it is in those that could be either.
