@@ -1,23 +1,26 @@
 """Shortcuts: what measuring costs, how often one is found or imagined, and what `fit --balance-by` gains."""
 
+import io
 import time
 from functools import partial
 
 import numpy as np
 import polars as pl
+from PIL import ImageFilter
+from sklearn.metrics import roc_auc_score
 
 from benchmarks.measuring import Bench
 from benchmarks.small_sets import NO_CLASSES, bench_workspace
 from workbench import Workspace
 from workbench.analysis import association
-from workbench.features import encoders, extraction, reading
+from workbench.features import decoding, encoders, extraction, measuring, reading
 from workbench.features.preprocessing import prepare
 from workbench.pipelines.embedding import properties
 from workbench.pipelines.slicing import shortcuts
 from workbench.store import datasets
 
 ENCODER = "clip-b32"
-TIMED_IMAGES, TRIALS, COLUMNS, SEEDS = 128, 200, 10, 5
+SAMPLE, TRIALS, COLUMNS, SEEDS = 128, 200, 10, 5
 # Two classes, a key that shows in the pixels, its value for the first class, and each one's training images.
 PLANTS = {
     "solar": (("defect", "fine"), "cell_type", "mono", 200),
@@ -30,10 +33,11 @@ def run(bench: Bench) -> None:
     ws = bench_workspace(bench)
     for dataset in PLANTS:
         properties.of_dataset(ws.store, dataset)
-    if bench.wants("cost"):
-        ws.add(bench.data / "cifar10", name="cifar10-timed", limit=TIMED_IMAGES)
-        for dataset in ("photos", "clothing", "cifar10-timed"):
-            cost(bench, ws, dataset)
+    for name, measure in (("cost", cost), ("blur", blur)):
+        if bench.wants(name):
+            ws.add(bench.data / "cifar10", name="cifar10-sample", limit=SAMPLE)
+            for dataset in ("photos", "clothing", "solar", "cifar10-sample"):
+                measure(bench, ws, dataset)
     if bench.wants("alarms"):
         alarms(bench, ws)
     for dataset in PLANTS:
@@ -41,10 +45,29 @@ def run(bench: Bench) -> None:
             planted(bench, ws, dataset, agreeing)
 
 
-def cost(bench: Bench, ws: Workspace, dataset: str) -> None:
+def sample(ws: Workspace, dataset: str) -> tuple[pl.DataFrame, list[tuple[str, reading.Handle]]]:
     with ws.store.read() as reader:
-        images = datasets.images(reader, dataset).head(TIMED_IMAGES)
-    items = list(zip(images["image_hash"], reading.fetch(images.select("file", "file_row").iter_rows()), strict=True))
+        images = datasets.images(reader, dataset).tail(SAMPLE)
+    handles = reading.fetch(images.select("file", "file_row").iter_rows())
+    return images, list(zip(images["image_hash"], handles, strict=True))
+
+
+def blur(bench: Bench, ws: Workspace, dataset: str) -> None:
+    """Each image as it is and blurred by 1 % of its side, or a pixel at least; each of those also dark, and faint."""
+    is_sharp, sharpness = [], []
+    for _, handle in sample(ws, dataset)[1]:
+        picture = decoding.decode(reading.read(handle))
+        for shown in (picture, picture.filter(ImageFilter.GaussianBlur(max(1, min(picture.size) / 100)))):
+            for gain, lift in ((1, 0), (0.2, 0), (0.3, 150)):
+                shown.point([round(gain * level + lift) for level in range(256)] * 3).save(file := io.BytesIO(), "BMP")
+                is_sharp.append(shown is picture)
+                sharpness.append(measuring.decode(file.getvalue())[1].sharpness)
+    sharp, blurred = (float(np.median(np.compress(np.equal(is_sharp, side), sharpness))) for side in (True, False))
+    bench.row(images=dataset, sharpness=sharp, blurred=blurred, AUROC=float(roc_auc_score(is_sharp, sharpness)))
+
+
+def cost(bench: Bench, ws: Workspace, dataset: str) -> None:
+    images, items = sample(ws, dataset)
     encoder = encoders.resolve(ENCODER)
     extraction.load(encoder)
 
@@ -56,9 +79,9 @@ def cost(bench: Bench, ws: Workspace, dataset: str) -> None:
             times.append(time.process_time() - started)
         return 1000 * min(times) / len(items)
 
-    plain, measuring = (cpu_ms(partial(prepare, items, encoder.preprocessing, m), 5) for m in ((), dict(items)))
+    plain, measured = (cpu_ms(partial(prepare, items, encoder.preprocessing, m), 5) for m in ((), dict(items)))
     whole = cpu_ms(partial(list, extraction.extract(encoder, images)), 1)
-    added = measuring - plain
+    added = measured - plain
     bench.row(images=dataset, CPU_ms_to_embed=whole, CPU_ms_to_measure=added, share=f"{added / whole:.1%}")
 
 

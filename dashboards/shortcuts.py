@@ -42,14 +42,14 @@ def _found(run: str, current: record.Stamp) -> ShortcutReport:
 def _held_out(report: HoldOutReport) -> None:
     figures.title(f"Each value of {quoted(report.key)} held out", report.sql("scores"), " ".join(report.sentences()))
     shares = {
-        "accuracy": "held out",
-        "accuracy_low": "95 % from",
-        "accuracy_high": "to",
-        "accuracy_in_training": "in training",
+        "accuracy": "Held out",
+        "accuracy_low": "From",
+        "accuracy_high": "To",
+        "accuracy_in_training": "In training",
     }
     figures.table(
         report.scores,
-        {"value": "value", "n": st.column_config.NumberColumn("images", format="localized")}
+        {"value": "Value", "n": st.column_config.NumberColumn("Images", format="localized")}
         | {column: figures.percent_column(title) for column, title in shares.items()}
-        | {"clear": "clear difference"},
+        | {"clear": "Clear difference"},
     )
