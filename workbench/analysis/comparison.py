@@ -11,6 +11,7 @@ from workbench.store.queries import Fetch, Queries
 from workbench.wording import REFIT, Finding, images_of, scored_on
 
 ROOM = 15  # classes with a row of their own in a chart
+PLAIN_LEVEL_ON_ALL = 0.001  # since plain accuracy's p-value makes no allowance for the folds' shared training images
 
 
 class ComparisonReport(Queries):
@@ -83,7 +84,7 @@ def verdict(a: str, b: str, comparison: Mapping[str, Any], split: str = "test", 
     counts = f"It fixes {comparison['fixed']:,} and breaks {comparison['broken']:,} of {images}"
     if direction(comparison) and direction(comparison) * comparison["difference"] <= 0:
         counts += ". In balanced accuracy, an image of a rare class counts for more"
-    elif not direction(comparison) and comparison["p_value"] < 0.05:
+    elif not direction(comparison) and comparison["p_value"] < (PLAIN_LEVEL_ON_ALL if split == "all" else 0.05):
         few = "few images" if split == "all" else f"few {split} images"
         counts += f". Plain accuracy clearly differs, but balanced accuracy hangs on the classes with {few}"
     return Finding(

@@ -4,7 +4,7 @@ import duckdb
 import numpy as np
 import polars as pl
 import pytest
-from scipy import stats
+from scipy import special, stats
 from sklearn import metrics
 
 from tests.folds import add_drawn_dataset, add_folded_run
@@ -98,3 +98,14 @@ def test_macros_take_all_and_refuse_it_for_a_run_without_folds(ws, call):
     assert ws.sql(f"SELECT {call}", {"run": "a"}).item() == 230
     with pytest.raises(WorkbenchError, match="not cross-validated"):
         ws.sql(f"SELECT {call}", {"run": "plain"})
+
+
+def test_only_the_balanced_comparison_allows_for_the_folds_shared_training_images(ws):
+    add_drawn_dataset(ws, sizes=(100, 100))
+    add_folded_run(ws, "a", skill=1)
+    add_folded_run(ws, "b", skill=1.5, seed=1)
+    row = ws.sql("FROM compare('a', 'b', split := 'all')").row(0, named=True)
+    less, more = sorted([row["fixed"], row["broken"]])
+    assert row["p_value"] == pytest.approx(stats.binomtest(less, less + more).pvalue)
+    assert row["balanced_difference"] == pytest.approx(row["difference"])
+    assert row["balanced_p_value"] == pytest.approx(2 * special.betainc(0.8 * more, 0.8 * less + 1, 0.5))

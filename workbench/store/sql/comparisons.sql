@@ -86,13 +86,17 @@ CREATE MACRO compare_classes(a, b, split := 'test', shared := false) AS TABLE
     SELECT * FROM class_changes_of('compared_pairs')
     ORDER BY difference, class;
 
--- Paired comparison, b minus a: accuracy and balanced accuracy, each with its own p-value and 95 % interval.
-CREATE MACRO compare(a, b, split := 'test', shared := false) AS TABLE
-    WITH compared_classes AS MATERIALIZED (
-        SELECT support AS n, fixed, broken FROM compare_classes(a, b, split := split, shared := shared)
+-- The row of `compare`, from the named relation of (support, fixed, broken) for each class. On the split 'all', folds
+-- share most of their training images, so their errors vary together. The balanced columns, on which verdicts rest, then
+-- take the variance to be 1 + test / training = 1.25 times as large, by counting each image as 0.8.
+CREATE MACRO comparison_of(class_relation, split := 'test') AS TABLE
+    WITH compared_total AS (
+        SELECT sum(support)::BIGINT AS n, sum(fixed)::BIGINT AS fixed, sum(broken)::BIGINT AS broken
+        FROM query_table(class_relation)
     ),
-    compared_total AS (
-        SELECT sum(n)::BIGINT AS n, sum(fixed)::BIGINT AS fixed, sum(broken)::BIGINT AS broken FROM compared_classes
+    compared_strata AS (
+        SELECT worth * support AS n, worth * fixed AS fixed, worth * broken AS broken
+        FROM query_table(class_relation), (SELECT (CASE WHEN split = 'all' THEN 0.8 ELSE 1 END)::DOUBLE AS worth)
     )
     SELECT
         total.n,
@@ -108,6 +112,11 @@ CREATE MACRO compare(a, b, split := 'test', shared := false) AS TABLE
         balanced.p_value AS balanced_p_value
     FROM compared_total AS total,
         paired_difference_of('compared_total') AS plain,
-        paired_difference_of('compared_classes') AS balanced
-    WHERE CASE WHEN total.n > 0 THEN true
+        paired_difference_of('compared_strata') AS balanced;
+
+-- Paired comparison, b minus a: accuracy and balanced accuracy, each with its own p-value and 95 % interval.
+CREATE MACRO compare(a, b, split := 'test', shared := false) AS TABLE
+    WITH compared_classes AS MATERIALIZED (SELECT * FROM compare_classes(a, b, split := split, shared := shared))
+    SELECT * FROM comparison_of('compared_classes', split := split) AS compared
+    WHERE CASE WHEN compared.n > 0 THEN true
         ELSE error('Runs ''' || a || ''' and ''' || b || ''' have no ' || split || ' image in common.') END;
