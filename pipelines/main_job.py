@@ -5,15 +5,18 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from workbench import hints
+from workbench.analysis import summary
 from workbench.errors import WorkbenchError
 from workbench.features.encoders import Encoder
 from workbench.features.sources import digits
 from workbench.features.sources.hub import HubUnavailable
+from workbench.pipelines.auditing import audit
 from workbench.pipelines.embedding.embed import embed, repair
-from workbench.pipelines.fitting import prompts, sweep
+from workbench.pipelines.fitting import best, prompts, sweep
 from workbench.pipelines.fitting.fit import fit
 from workbench.pipelines.fitting.head_requests import HeadRequest
 from workbench.pipelines.inputs import add
+from workbench.pipelines.slicing import slices
 from workbench.sampling import thinning, validation
 from workbench.store import Store
 from workbench.store.datasets import Dataset
@@ -90,6 +93,8 @@ def run(store: Store, name: str, encoders: Sequence[Encoder]) -> None:
             working.append(encoder)
     imbalances = (thinning.NONE, "longtail:100") if lopsided else SWEEP_IMBALANCES
     sweep.sweep(store, name, working, imbalances, SWEEP_REMEDIES)
+    if working:
+        _best(store, name, working)
     if failures:
         reasons = " ".join(dict.fromkeys(map(str, failures.values())))
         kept = f" The runs of {', '.join(encoder.name for encoder in working)} are stored." if working else ""
@@ -98,12 +103,25 @@ def run(store: Store, name: str, encoders: Sequence[Encoder]) -> None:
         log.info("CLIP's zero-shot is near chance on these 8×8 digits, which look nothing like its training images.")
 
 
+def closing_words(store: Store, dataset: str) -> summary.Summary | None:
+    """None for a data set without labels."""
+    found = store.sql("SELECT run FROM leaderboard WHERE dataset = ? AND recommended", [dataset])["run"]
+    return summary.of(found[0], store.sql, []) if len(found) else None
+
+
+def _best(store: Store, name: str, encoders: Sequence[Encoder]) -> None:
+    run = fit(store, best.with_encoders(store, HeadRequest(name, "best", encoders[0]), encoders))
+    audit.audit(store, name)
+    slices.prepare(store, run)
+
+
 def _without_labels(store: Store, name: str, encoders: Sequence[Encoder]) -> None:
     """Zero-shot labels every image. Encoders that can't read text have nothing to learn from yet."""
     if not (readers := [encoder for encoder in encoders if encoder.has_text]):
         prompts.require_text(encoders[0])
     for encoder in readers:
         fit(store, HeadRequest(name, "zeroshot", encoder))
+    audit.audit(store, name)
 
 
 def _zero_shot(store: Store, name: str, encoder: Encoder) -> list[HeadRequest]:

@@ -8,7 +8,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
+from typing import TypeVar
 
+T = TypeVar("T")
 COMMANDS = {"analyse": "features", "import_": "import"}  # the methods whose command has another name
 CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 _at_command_line = ContextVar("at_command_line", default=False)
@@ -23,7 +25,7 @@ def for_command_line() -> Iterator[None]:
         _at_command_line.reset(token)
 
 
-def either(command_line: str, python: str) -> str:
+def either(command_line: T, python: T) -> T:
     return command_line if _at_command_line.get() else python
 
 

@@ -26,11 +26,13 @@ class HeadData:
     pool_vectors: Floats  # (views, images, d)
     test_images: pl.DataFrame
     test_vectors: Floats  # (images, d): the mean of the views
+    widths: tuple[int, ...]  # of a joined encoder's parts
 
     def examples(self, request: HeadRequest) -> Examples:
         scored_views = min(len(request.train_views), len(request.test_views))
         folds, classes = self.pool.folds(request.seed), len(self.pool.dataset.classes)
-        return Examples(self.pool_vectors, self.pool.labels, folds, classes, scored_views)
+        strata = self.pool.images["stratum"].to_numpy() if request.balance_by is not None else None
+        return Examples(self.pool_vectors, self.pool.labels, folds, classes, scored_views, self.widths, strata)
 
     def result(self, plan: runs.Plan, fitted: Fitted, train: Examples, seconds: float) -> runs.Result:
         logits = fitted.validation_logits
@@ -60,6 +62,7 @@ class Experiment:
     text: ClassVectors | None
     everything: Pool
     vectors: Floats
+    widths: tuple[int, ...] = ()
 
     def trial(self, trains: Integers, scored: Integers) -> runs.Result:
         """The whole job, thinning and choices included, as if these rows were the training and the test split."""
@@ -70,6 +73,7 @@ class Experiment:
             self.vectors[: len(request.train_views)].take(trains, axis=1),
             self.everything.images[scored],
             self.vectors[: len(request.test_views), scored].mean(axis=0),
+            self.widths,
         ).fit(request, self.text)
 
     def on_test(self) -> runs.Result:
@@ -106,15 +110,18 @@ def prepare(store: Store, request: HeadRequest) -> Experiment:
     labelled = partial(cross_validation.labelled, dataset=request.dataset)
     embed_selected(store, request.dataset, request.encoder, lambda reader: [(labelled(reader).images, views)])
     with store.read() as reader:
-        everything = labelled(reader)
+        everything = _with_strata(reader, request, labelled(reader))
         found = vectors.load(reader, request.dataset, request.encoder.name, everything.images, views)
-    return Experiment(request, text, everything, found)
+        return Experiment(request, text, everything, found, vectors.widths(reader, request.encoder.name))
 
 
 def load_data(reader: Reader, request: HeadRequest, pool: Pool) -> HeadData:
     test = validation.test_images(reader, request.dataset)
     pool_vectors = vectors.load(reader, request.dataset, request.encoder.name, pool.images, request.train_views)
-    return HeadData(pool, pool_vectors, test, mean_of_views(reader, request, test))
+    widths = vectors.widths(reader, request.encoder.name)
+    return HeadData(
+        _with_strata(reader, request, pool), pool_vectors, test, mean_of_views(reader, request, test), widths
+    )
 
 
 def text_of(store: Store, request: HeadRequest) -> ClassVectors | None:
@@ -130,17 +137,25 @@ def mean_of_views(reader: Reader, request: HeadRequest, images: pl.DataFrame) ->
     return mean
 
 
+def _with_strata(reader: Reader, request: HeadRequest, pool: Pool) -> Pool:
+    """The images without a value are a stratum too."""
+    if request.balance_by is None:
+        return pool
+    images = pool.images.join(request.strata(reader), on="image_id", how="left", maintain_order="left")
+    return replace(pool, images=images.with_columns(pl.col("stratum").fill_null(0)))
+
+
 def _fitted(request: HeadRequest, train: Examples, text: ClassVectors | None) -> Fitted:
     if request.head == "zeroshot":
         assert text
         head, uniform = text.zero_shot, np.full(train.class_count, 1 / train.class_count)
         return Fitted(head, train.counts(), uniform, head.logits(train.scored(train.held_out)))
     from workbench.devices import wherever_it_fits
-    from workbench.heads import gda, linear, prompt
+    from workbench.heads import best, gda, linear, prompt
 
     remedy = remedies.named(request.remedy)
     if request.head == "linear":
         return wherever_it_fits(partial(linear.fit, train, [remedy], request.c))[0]
     if request.head == "prompt":
         return wherever_it_fits(partial(prompt.fit, train, text, remedy, prompt.Hyperparameters(), request.seed))
-    return wherever_it_fits(partial(gda.fit, train, text, remedy))
+    return wherever_it_fits(partial(best.fit if request.head == "best" else gda.fit, train, text, remedy))

@@ -11,13 +11,14 @@ from workbench import hints
 from workbench.analysis import diagnosis
 from workbench.errors import examples
 from workbench.heads.matrix import NOT_CONVERGED, Head, converged
+from workbench.pipelines.embedding import properties
 from workbench.pipelines.embedding.embed import Views, embed_selected, require_same_weights
-from workbench.pipelines.fitting import experiments
+from workbench.pipelines.fitting import best, experiments
 from workbench.pipelines.fitting.experiments import HeadData
 from workbench.pipelines.fitting.head_requests import HeadRequest
 from workbench.sampling import cross_validation, validation
 from workbench.sampling.validation import Pool
-from workbench.store import Reader, Store, datasets, runs
+from workbench.store import Reader, Store, datasets, runs, slices, vectors
 
 log = logging.getLogger("workbench")
 
@@ -35,8 +36,15 @@ def fit(
         if request.head != "zeroshot":
             validation.test_images(reader, dataset.name)
         in_folds = cross_validation.is_due(reader, dataset.name)
+    if request.head == "best":
+        request = best.with_what_is_there(store, request)
     request.check(dataset)
-    request = request.with_text(store)
+    if request.balance_by is not None:
+        with store.read() as reader:
+            is_known = request.balance_by in slices.keys(reader, dataset.name)
+        if not is_known:  # it may be a property that is yet to be measured
+            properties.of_dataset(store, dataset.name)
+    request = request.settled(store)
     with store.read() as reader:
         require_same_weights(reader, request.encoder)
         name = runs.existing(reader, request.plan(dataset), naming)
@@ -80,11 +88,14 @@ def _train(store: Store, request: HeadRequest, *, in_folds: bool) -> runs.Result
         text, data = experiments.text_of(store, request), _subset_data(store, request)
         started = time.perf_counter()
         result = data.fit(request, text)
+    if request.head == "best":
+        with store.read() as reader:
+            result = best.without_idle_parts(result, request.encoder, vectors.widths(reader, request.encoder.name))
     assert result.prior is not None
     if unseen := [name for name, share in zip(result.classes, result.prior, strict=True) if not share]:
         log.warning(
             f"{examples(unseen)} had no training images and will never be predicted. "
-            f"With a CLIP encoder, {hints.option('head', 'gda')} and {hints.option('head', 'zeroshot')} "
+            f"With a CLIP encoder, {hints.option('head', 'best')}, gda and zeroshot "
             "know a class from its name."
         )
     return replace(result, seconds=time.perf_counter() - started)

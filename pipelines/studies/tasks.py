@@ -78,4 +78,4 @@ def _head(store: Store, dataset: Dataset, row: Row, label: str) -> head_requests
     request = head_requests.HeadRequest(dataset.name, **settings, mistake=label if row.mistake else None)
     if template_set:
         request = replace(request, prompts=prompts.named(store, dataset.name, template_set))
-    return request.with_text(store)
+    return request.settled(store)

@@ -1,5 +1,6 @@
 """Taking in images and predictions, and embedding the images."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -14,6 +15,7 @@ from workbench.ingest import class_rules, imported_runs
 from workbench.ingest.corrections import changes_from
 from workbench.ingest.metadata import read as read_metadata
 from workbench.ingest.revisions import Edits
+from workbench.notes import log
 from workbench.store import datasets, runs
 from workbench.store.vectors import load as load_vectors
 from workbench.store.vectors import part_names
@@ -114,6 +116,8 @@ class DatasetMethods(Base):
             else:
                 dataset = self.add(source, name=name, limit=limit, **options).name
             main_job.run(self.store, dataset, choice.several(self.store, dataset, names, defaults.MAIN_ENCODERS))
+        if closing := main_job.closing_words(self.store, dataset):
+            log.log(hints.either(logging.DEBUG, logging.INFO), "\n".join(closing.paragraphs))  # the command prints them
         return self.sql(
             "FROM leaderboard WHERE dataset = ? AND NOT stale ORDER BY balanced_accuracy DESC, run", [dataset]
         )

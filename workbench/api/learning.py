@@ -31,38 +31,32 @@ class LearningMethods(Base):
         seed: int = 0,
         C: float | None = None,
         start: str = "text",
+        balance_by: str | None = None,
         refit: bool = False,
         name: str | None = None,
         replace: bool = False,
     ) -> Run:
         """Fit a head on cached features and store it as a run.
 
-        `head` is zeroshot, linear, prompt or gda: by default linear, or zeroshot while there are no labels.
-        `templates` is a built-in set, a file or a list, and `wording` a file
-        or a dictionary from classes to words. What has no vector yet is embedded first.
-        With `refit`, the weights learn from the test images too, for shipping.
+        `head` is best, zeroshot, linear, prompt or gda: by default linear, or zeroshot while there are no labels.
+        `templates` is a built-in set, a file or a list, and `wording` a file or a dictionary from classes to words.
+        What has no vector yet is embedded first. `balance_by` is a metadata column: each pair of its values and the
+        classes then counts equally. With `refit`, the weights learn from the test images too, for shipping.
         """
         from workbench.pipelines.embedding import choice
-        from workbench.pipelines.fitting import fit, prompts
+        from workbench.pipelines.fitting import best, fit, prompts
         from workbench.pipelines.fitting.head_requests import HeadRequest
 
         head = fit.usual_head(self.store, dataset) if head is None else head
         worded = templates is not None or wording is not None
         texts = prompts.named(self.store, dataset, templates, wording) if worded else None
+        chosen = choice.one(self.store, dataset, encoder)
         request = HeadRequest(
-            dataset,
-            head,
-            choice.one(self.store, dataset, encoder),
-            texts,
-            mirror,
-            imbalance,
-            remedy,
-            seed,
-            C,
-            start,
-            refit=refit,
+            dataset, head, chosen, texts, mirror, imbalance, remedy, seed, C, start, balance_by=balance_by, refit=refit
         )
         with self._job_on(dataset):
+            if head == "best" and encoder is None:
+                request = best.with_encoders(self.store, request)
             return self.run(fit.fit(self.store, request, runs.Naming(name, replace)))
 
     def sweep(

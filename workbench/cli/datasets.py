@@ -51,13 +51,22 @@ READING = {
     **READING,
 )
 def features(ws: Workspace, board: pl.DataFrame, *, form: FormatOption = "table") -> None:
+    from workbench.pipelines import main_job
     from workbench.pipelines.inputs import add
 
-    output.scores(ws, board, form, add.describe(ws.store, board["dataset"][0]).summary)
+    dataset = board["dataset"][0]
+    output.scores(ws, board, form, add.describe(ws.store, dataset).summary)
     if form == "table":
+        closing = main_job.closing_words(ws.store, dataset)
+        for paragraph in closing.paragraphs if closing else ():
+            output.say()
+            output.say(paragraph)
+        if closing and closing.next_job:
+            method, arguments, options = closing.next_job
+            output.suggest(ws, method, *arguments, **options)
         output.say()
-        output.say("Next:")
-        output.suggest(ws, "report", board.filter(remedy="none")["run"].append(board["run"])[0])
+        output.say("To look closer:")
+        output.suggest(ws, "report", board.filter("recommended")["run"].append(board["run"])[0])
         scored = "SELECT run, class, recall FROM class_metrics ORDER BY recall LIMIT 10"
         output.suggest(
             ws, "sql", scored if board["n"].sum() else "SELECT image_id, predicted FROM unlabelled_predictions"

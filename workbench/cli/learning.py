@@ -34,8 +34,9 @@ StudyFormat = Annotated[
 @command(
     app,
     Workspace.fit,
-    head=option(str | None, "zeroshot, linear, prompt or gda.  [default: linear, or zeroshot without labels]"),
+    head=option(str | None, "best, zeroshot, linear, prompt or gda.  [default: linear, or zeroshot without labels]"),
     start=option(str, "Where the prompt head starts: text or random."),
+    balance_by=option(str | None, "A metadata column, such as site. Each pair of class and value counts equally."),
     refit=switch("--refit", "For shipping: learn from the test images too. Scores stay those of held-out fits."),
 )
 def fit(ws: Workspace, run: Run, *, form: FormatOption = "table") -> None:

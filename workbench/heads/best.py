@@ -89,6 +89,7 @@ def fit(examples: Examples, class_vectors: ClassVectors | None, remedy: Remedy, 
 
     usual = float(np.median(counts)) or 0.5
     share = GAUSSIAN_SHARE * usual**2 / (usual**2 + (2 * text.worth if text else 0) ** 2)
+    share = share if examples.strata is None else 0.0  # the Gaussian head can't weigh its images
     blend, logits = np.array([1 - share, share, 0, 0]), None
     if logistic.validation_logits is not None and gaussian.validation_logits is not None:
         terms = [logistic.validation_logits, gaussian.validation_logits[:, stand_in]]

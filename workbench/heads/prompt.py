@@ -11,7 +11,7 @@ from torch import Tensor
 from workbench.arrays import Floats
 from workbench.devices import product
 from workbench.heads.matrix import CLIP_SCALE, ClassVectors, Examples, Fitted, Head, unit
-from workbench.sampling.remedies import Remedy
+from workbench.sampling.remedies import Remedy, named
 
 BETAS, EPSILON = (0.9, 0.999), 1e-8  # AdamW's defaults
 
@@ -39,6 +39,7 @@ def fit(
     With a holdout, the head is the one that never saw it. With folds, a head for each fold and one for all the
     images train side by side.
     """
+    remedy = remedy if examples.strata is None else named("inverse")  # the strata's weights balance the classes too
     random = np.random.default_rng(seed)
     shape = examples.class_count, examples.vectors.shape[2]
     start = text or ClassVectors(unit(random.normal(size=shape)), CLIP_SCALE)
@@ -95,6 +96,8 @@ class _Trainer:
         counts = [examples.counts(fold) for fold in left_out]
         image_weights = [
             remedy.loss_weights(n)[examples.labels] * (examples.folds != fold)
+            if examples.strata is None
+            else examples.emphasis(remedy, examples.folds != fold)
             for n, fold in zip(counts, left_out, strict=True)
         ]
         self.image_weights = torch.from_numpy(np.tile(image_weights, views)).to(self.x)

@@ -87,6 +87,7 @@ class Result:
     unlabelled: Scored | None = None
     test_images_hash: str | None = None  # for a run made from another, whose images may since have changed
     folds: Sequence[Fold] = ()  # of a cross-validated run
+    encoder: str | None = None  # where the head needs only some parts of the plan's
 
 
 @dataclass(frozen=True)
@@ -241,9 +242,10 @@ def _claim_name(transaction: Transaction, plan: Plan, naming: Naming) -> str:
 
 def _rows(result: Result) -> dict[str, pl.DataFrame]:
     plan = result.plan
-    columns = ("dataset", "revision", "kind", "model", "encoder", "imbalance", "remedy", "seed")
+    columns = ("dataset", "revision", "kind", "model", "imbalance", "remedy", "seed")
     run = {column: getattr(plan, column) for column in columns} | {
         "config": json.dumps({**plan.settings, **result.findings}, ensure_ascii=False, default=np.generic.item),
+        "encoder": result.encoder or plan.encoder,
         "seconds": float(result.seconds),
         "created_at": datetime.now(UTC).replace(tzinfo=None),
         "settings_hash": plan.hash,
