@@ -13,7 +13,7 @@ from workbench.arrays import Integers, Mask
 from workbench.pipelines.slicing.conditions import SMALLEST, Column, Condition
 from workbench.pipelines.slicing.evidence import Doubles, Outcomes, log_likelihood_ratio
 
-LEVEL = 0.05  # the chance of reporting any slice where none is weak
+LEVEL = 0.025  # the chance of reporting any slice where none is weak. The test is one-sided, so this goes with 95 %
 KINDS = ("metadata", "property", "pair", "within class", "region")  # each gets an equal part of it
 TAIL_STEP = 1.25  # each range at an end of a scale holds this many times the images of the last
 WINDOWS = (2, 4, 8, 16, 32)  # a range inside a scale holds one of these parts of the images

@@ -50,15 +50,25 @@ class Outcomes:
         clumping = np.square(np.bincount(units, contrast)).sum() / np.square(contrast).sum()
         if clumping <= 1 + 1e-9:
             return 1.0
-        # The correlation comes from the other images, so that one weak site doesn't explain itself away.
-        units, residuals = units[~inside], (self.tallies[1] - self.tallies[2])[self.counted][~inside]
-        residuals = residuals - residuals.mean()
-        sizes, sums, squares = (np.bincount(units, each) for each in (None, residuals, np.square(residuals)))
-        several = sizes > 1
-        spread = squares[several].sum()
-        agreement = ((np.square(sums) - squares)[several] / (sizes[several] - 1)).sum()
-        correlation = np.clip(agreement / spread, 0, 1) if spread > 1e-9 else 1
-        return float(1 + correlation * (clumping - 1))
+        # The slice's worst unit has no say in the correlation, so that one weak site doesn't explain itself away.
+        excess = (self.tallies[1] - self.tallies[2])[self.counted]
+        others = units != np.bincount(units, excess * inside).argmax()
+        return 1 + _correlation(labels[others], self.wrong[self.counted][others], units[others]) * (clumping - 1)
+
+
+def _correlation(labels: Integers, wrong: Mask, units: Integers) -> float:
+    """How alike the mistakes of a unit's images are, beyond their classes: from 0 to 1, and 1 if nothing shows it."""
+    class_sizes = np.bincount(labels).clip(1)
+    residuals = wrong - (np.bincount(labels, wrong) / class_sizes)[labels]
+    _, cells, cell_sizes = np.unique(units * len(class_sizes) + labels, return_inverse=True, return_counts=True)
+    weights = (None, residuals, np.square(residuals), cell_sizes[cells] / class_sizes[labels])
+    totals = np.stack([np.bincount(units, each) for each in weights])
+    sizes, sums, squares, leverage = totals[:, (totals[0] > 1) & (totals[3] < totals[0] - 1e-9)]
+    if squares.sum() < 1e-9:
+        return 1.0
+    # A unit that makes up much of its class has pulled the class's rate toward its own, which hides that much.
+    agreement = (np.square(sums) / (1 - leverage / sizes) - squares) / (sizes - 1)
+    return float(np.clip(agreement.sum() / squares.sum(), 0, 1))
 
 
 def log_likelihood_ratio(inside: Doubles, totals: Doubles) -> Doubles:

@@ -1,7 +1,7 @@
 """From all the slices that are tried to a short list: each is clearly weak, and says what those above it don't."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -12,6 +12,8 @@ from workbench.pipelines.slicing.conditions import Column
 from workbench.pipelines.slicing.evidence import Outcomes
 
 LISTED = 10
+FEWEST_IN_SITE = 30
+SITE_SHARE = 0.1  # a unit with more of the images than this is a place, such as a site, and not one subject
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,7 @@ def weakest(
     columns: Sequence[Column], classes: Column, vectors: Floats | None, outcomes: Outcomes
 ) -> tuple[list[WeakSlice], int]:
     """The weak slices, the surest first, and how many were tried."""
+    outcomes = _without_sites(outcomes)
     promising, tried = candidates.of_columns(columns, classes, outcomes)
     passed = [(each, evidence) for each in promising if (evidence := outcomes.evidence(each.members)) >= each.bar]
     if vectors is not None:
@@ -46,6 +49,13 @@ def weakest(
         if len(listed) == LISTED:
             break
     return listed, tried
+
+
+def _without_sites(outcomes: Outcomes) -> Outcomes:
+    """A few large units are all there is to know of, so their images count one by one."""
+    units = outcomes.units
+    large = np.bincount(units, outcomes.counted)[units] > max(SITE_SHARE * outcomes.totals[0], FEWEST_IN_SITE)
+    return replace(outcomes, units=np.where(large, units.max() + 1 + np.arange(len(units)), units))
 
 
 def _best_form(passed: Candidate, outcomes: Outcomes) -> tuple[Candidate, float]:
