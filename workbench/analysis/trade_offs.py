@@ -74,8 +74,10 @@ class TradeOff:
         old, new = (self._weights * goal.matrix[self._labels, self._decided[when]] for when in ("before", "after"))
         (cost, error), (change, change_error) = self._total(new), self._total(new - old)
         low, high = _amount(max(0, cost - error)), _amount(cost + error)
+        dearest = int(goal.matrix.max(axis=1).argmax())
         parts = [
-            f"Set for the least cost, among images in {self.whose_shares}.",
+            f"Set for the least cost, where {quoted(self.classes[dearest])} is {percent(self.shares[dearest])} of the "
+            f"images ({self.whose_shares}).",
             f"On {self._basis}, an image costs {_amount(cost)} on average "
             f"(95 % interval {low} to {high}; before: {_amount(old.sum())}).",
             "That is no clear change." if abs(change) <= change_error else "",
@@ -153,8 +155,10 @@ def _support(goal: ClassGoal, threshold: Threshold, validated: int) -> str:
     bound = f"at least {percent(threshold.shown)}, with {percent(CONFIDENCE, 0)} confidence"
     if threshold.shown >= goal.target:
         return f"Its {count(validated, 'validation image')} show {bound}."
-    needed = threshold.images_needed
-    more = f"It takes {'about ' if goal.kind == 'precision' else ''}{needed:,}." if needed else "Label more of them."
+    more = "Label more of them."
+    if needed := threshold.images_needed:
+        about = "about " if goal.kind == "precision" else ""
+        more = f"It takes {about}{needed:,}, so label {percent(needed / validated - 1, 0)} more images of it."
     return f"Too few images to show that: the class has {validated:,} in validation, which show only {bound}. {more}"
 
 
