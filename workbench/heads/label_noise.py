@@ -6,7 +6,8 @@ grows sure, and the second doesn't, so a mixture can tell their shares:
     P(label | image) = (1 - e) · p(label) + e · (λ · P(mistaken for a lookalike) + (1 - λ) · P(a slip at random))
 
 p is the head's softmax at a fitted temperature. People err more on hard images, so the odds of e go as (1 - max p)^γ.
-The temperature, e, λ and γ are fitted to the labels.
+The temperature, e, λ and γ are fitted to the labels. Errors that go only to a lookalike, or to the one other class, and
+fade as the head grows sure, are just what hard images give. So γ is held toward 0 in those cases.
 """
 
 from dataclasses import dataclass
@@ -92,10 +93,12 @@ class _Mixture:
         images = np.arange(len(labels))
         self.own, self.top = (labels, images), (by_class.argmax(axis=0), images)
         self.slips = softmax(_lean(counts).astype(np.float64))  # where a label lands at random
+        self.choice = np.clip((1 / np.square(self.slips).sum() - 2) / 4, 0, 1)  # 0 for two classes, 1 from six
 
     def at(self, parameters: Floats) -> tuple[Floats, Floats, float]:
         """The probabilities of each label arising rightly and wrongly, and the mean of e."""
         log_scale, log_odds, lookalike_share, steepness = parameters
+        steepness *= STEEPEST * min(1, 2 * (1 - lookalike_share)) * self.choice
         p = np.exp(self.gaps * np.exp(log_scale))
         p[self.top] = 0
         others = p.sum(axis=0)  # so that 1 - max p doesn't round to 0
@@ -116,6 +119,6 @@ def _fit(mixture: _Mixture) -> Floats:
         prior = PRIOR_WRONG * np.log(rate) + PRIOR_RIGHT * np.log1p(-rate) - parameters[0] ** 2 / 2
         return float(-np.log(right + wrong).sum() - prior)
 
-    bounds = [(-2, 2), (-12, 2), (0.05, 0.95), (0, STEEPEST)]
-    best: Floats = minimize(loss, [0, -3, 0.5, STEEPEST / 2], bounds=bounds, options={"ftol": 1e-7}).x
+    bounds = [(-2, 2), (-12, 2), (0.05, 0.95), (0, 1)]
+    best: Floats = minimize(loss, [0, -3, 0.5, 0.5], bounds=bounds, options={"ftol": 1e-7}).x
     return best

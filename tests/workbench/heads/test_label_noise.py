@@ -49,3 +49,9 @@ def test_a_class_that_the_head_does_not_know_is_not_judged():
     found = label_noise.estimate(logits, labels)
     assert np.isnan(found.margin[-1]) and found.chance[-1] == 0 and not found.suspect.any()
     assert not label_noise.estimate(logits[:0], labels[:0], np.ones(3, int)).suspect.any()
+
+
+def test_two_overlapping_classes_are_not_taken_for_wrong_labels_under_an_overconfident_head():
+    for seed in range(5):
+        found = label_noise.estimate(*world([1000, 1000], 2, 0, seed, temperature=0.3)[:2])
+        assert found.chance.sum() < (found.margin < 0).sum() / 5
