@@ -1,4 +1,4 @@
-"""What is wrong with the images themselves: doubtful labels and duplicates, with a search and a map."""
+"""What is wrong with the images themselves: doubtful labels, duplicates and outliers, with a search and a map."""
 
 from typing import Any
 
@@ -12,9 +12,10 @@ from workbench.dashboards.decisions import ACCEPT, EXCLUDE, REJECT, Decision
 from workbench.display.charts import data as charts
 from workbench.wording import count, quoted
 
-VIEWS = ("Suspects", "Duplicates", "Search", "Map")
+VIEWS = ("Suspects", "Duplicates", "Outliers", "Search", "Map")
 SUSPECTS_ACROSS, PAIRS_ACROSS, ROWS = 5, 4, 3
 FOUND = 32
+EVERY_REASON = "all"
 
 
 def show() -> None:
@@ -32,7 +33,8 @@ def show() -> None:
     elif view == "Map":
         _map(report, audit["encoder"])
     else:
-        (_suspects if view == "Suspects" else _duplicates)(report, decisions.of(dataset, audit["revision"]))
+        review = {"Suspects": _suspects, "Duplicates": _duplicates, "Outliers": _outliers}[view]
+        review(report, decisions.of(dataset, audit["revision"]))
     if len(skipped := record.rows(record.query("data.skipped", dataset=dataset))):
         with st.expander(f"{count(len(skipped), 'file')} left out"):
             figures.table(skipped, {"image_id": "File", "reason": "Reason"})
@@ -81,6 +83,24 @@ def _duplicates(report: AuditReport, decided: dict[str, Decision]) -> None:
     if leaked:
         every = dict.fromkeys(report.rows("leaked")["image_id"], ("exclude", None))
         st.button("Exclude every test image that has a copy in training", on_click=lambda: decided.update(every))
+    decisions.offer(dataset, decided)
+
+
+def _outliers(report: AuditReport, decided: dict[str, Decision]) -> None:
+    dataset, sql = report.dataset, report.sql("outliers")
+    text.finding(*report.outliers_finding())
+    if (rows := record.rows(sql)).is_empty():
+        return
+    note = "Exclude what could never be given to the model. An unusual image of a real class is worth keeping."
+    figures.title("The clearest first", sql, note)
+    if len(reasons := sorted(rows["reason"].unique())) > 1:
+        reason = selection.switch("Reason", "reason", (EVERY_REASON, *reasons))
+        rows = rows if reason == EVERY_REASON else rows.filter(reason=reason)
+    for cell, row in _grid(rows, "outliers_page", SUSPECTS_ACROSS):
+        with cell:
+            caption = f"{row['reason'].capitalize()}\n{_caption(row['split'], row['label'])}"
+            gallery.show(dataset, [row["image_id"]], [caption], size=160)
+            decisions.ask(decided, row["image_id"], {EXCLUDE: ("exclude", None)}, f"outlier:{row['image_id']}")
     decisions.offer(dataset, decided)
 
 

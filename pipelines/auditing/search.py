@@ -33,6 +33,7 @@ def _by_text(store: Store, dataset: str, encoder: Encoder, text: str, count: int
         raise WorkbenchError(
             f"{encoder.name} can't read text. Search with {hints.option('encoder', 'clip-b32')}, or by example."
         )
+    encoder = encoder.text_part
     embed(store, dataset, encoder)
     from workbench.features import texts
 

@@ -14,14 +14,12 @@ from workbench.tables import frames
 
 class AuditMethods(Base):
     def audit(self, dataset: str, *, encoder: str | None = None) -> Audit:
-        """Find suspected label errors and duplicates, and map the images."""
+        """Find suspected label errors, duplicates and outliers, and map the images."""
         from workbench.pipelines.auditing import audit
         from workbench.pipelines.embedding import choice
 
         with self._job_on(dataset):
-            audit.audit(
-                self.store, dataset, choice.named(self.store, encoder or audit.default_encoder(self.store, dataset))
-            )
+            audit.audit(self.store, dataset, choice.named(self.store, encoder) if encoder else None)
         return Audit(self.store, dataset)
 
     def search(

@@ -4,7 +4,8 @@ No similarity threshold suits every encoder, or even every class: two different 
 a busy street. So a pair is judged by its *closeness*: its distance over that of either image's tenth neighbour.
 
 An encoder and a small grey sketch of the pixels make up for each other. CLIP takes a resized or recompressed photo for
-another one, which a sketch never does. A sketch is lost on a crop or a mirror image, which an encoder sees through.
+another one, which a sketch never does. A sketch is lost on a crop or a mirror image, which an encoder sees through. So
+either may propose a pair, and the sketches must then agree once they are aligned: the less close, the better.
 """
 
 from dataclasses import dataclass
@@ -14,19 +15,31 @@ import polars as pl
 import torch
 
 from workbench.arrays import Floats, Integers, Pixels
-from workbench.audit import neighbours
+from workbench.audit import alignment, neighbours
 from workbench.heads.matrix import unit
 
 NEIGHBOURS = 10
-# These come from looking at the pairs on either side of them, in CIFAR-10 and in photos, with three kinds of encoder.
-SAME_SKETCH = 0.1  # closeness of sketches that needs no other sign
-SAME_FEATURES = 0.5  # closeness of vectors, if the sketches bear it out:
-CORRELATION_FROM, CORRELATION_TO = 0.65, 0.9  # what they must reach, from closeness 0 to SAME_FEATURES
-SAME_FEATURES_ALONE = 0.25  # where a sketch is blank or missing
+SAME_FEATURES_ALONE = 0.25  # closeness of vectors, where a sketch is blank or missing
+# Distinct images of one scene or product may agree as well as copies do. Where a quarter of the images agree this well
+# with their tenth neighbour, pixels prove little and only the closest pairs are proposed.
+UNIFORM_FROM, UNIFORM_TO, UNIFORM_SAMPLE = 0.65, 0.8, 256
 # An image's tenth neighbour may be a copy too, so its distance counts as at least this share of the mean distance.
 SMALLEST_RADIUS = 0.1
-SHIFT = 2  # pixels by which one sketch may be moved to fit the other
 PAIRS_AT_A_TIME = 8192
+
+
+@dataclass(frozen=True)
+class Route:
+    """One way to propose pairs."""
+
+    reach: float  # the closeness up to which it does
+    uniform_reach: float  # the same in a uniform data set
+    agreement: tuple[float, float]  # what the sketches need, at closeness 0 and at the reach
+
+
+# From half of ciFAIR's pairs, and from copies planted among photos of clothes, flowers and solar cells.
+BY_VECTORS = Route(0.8, 0.2, (0.75, 0.95))
+BY_SKETCHES = Route(0.5, 0.025, (0.9, 1.0))
 
 
 @dataclass(frozen=True)
@@ -34,6 +47,20 @@ class Pairs:
     later: Integers
     earlier: Integers
     closeness: Floats
+
+
+@dataclass(frozen=True)
+class Neighbourhoods:
+    """Each vector's nearest rows and their closeness, (n, NEIGHBOURS)."""
+
+    rows: Integers
+    closeness: Floats
+
+    def pairs(self, below: float) -> Pairs:
+        """Each pair whose closeness is below a limit, once."""
+        own, place = np.nonzero((self.closeness < below) & (self.rows >= 0))
+        pairs, first = np.unique(np.sort(np.c_[own, self.rows[own, place]]), axis=0, return_index=True)
+        return Pairs(pairs[:, 1], pairs[:, 0], self.closeness[own, place][first])
 
 
 def originals(images: pl.DataFrame) -> pl.DataFrame:
@@ -63,41 +90,37 @@ def near(vectors: Floats, sketches: Pixels, device: torch.device) -> tuple[Integ
     """The later and the earlier row of each pair of near copies, from vectors (n, d) and sketches (n, side, side)."""
     drawn = np.ptp(sketches, axis=(1, 2)) > 0
     rows = np.flatnonzero(drawn)
-    by_sketch = close_pairs(_standardised(sketches[rows]), SAME_SKETCH, device)
-    pairs = close_pairs(vectors, SAME_FEATURES, device)
-    blocks = _blocks(len(pairs.later))
-    fit = np.concatenate([correlation(sketches[pairs.later[b]], sketches[pairs.earlier[b]]) for b in blocks])
-    needed = np.interp(pairs.closeness, (0, SAME_FEATURES), (CORRELATION_FROM, CORRELATION_TO))
-    confirmed = np.where(
-        drawn[pairs.later] & drawn[pairs.earlier], fit >= needed, pairs.closeness < SAME_FEATURES_ALONE
-    )
-    both = np.r_[np.c_[pairs.later, pairs.earlier][confirmed], rows[np.c_[by_sketch.later, by_sketch.earlier]]]
+    by_vectors = neighbourhoods(vectors, device)
+    by_sketches = neighbourhoods(_standardised(sketches[rows]), device)
+    uniformity = _uniformity(by_vectors, sketches, rows)
+
+    def confirmed(found: Neighbourhoods, route: Route, images: Integers) -> Integers:
+        reach = route.reach + uniformity * (route.uniform_reach - route.reach)
+        pairs = found.pairs(reach)
+        both = images[np.c_[pairs.later, pairs.earlier]]
+        agree = alignment.agreement(sketches, both) >= np.interp(pairs.closeness, (0, reach), route.agreement)
+        return both[np.where(drawn[both].all(axis=1), agree, pairs.closeness < SAME_FEATURES_ALONE)]
+
+    both = np.r_[confirmed(by_vectors, BY_VECTORS, np.arange(len(vectors))), confirmed(by_sketches, BY_SKETCHES, rows)]
     later, earlier = np.unique(both, axis=0).T
     return later, earlier
 
 
-def close_pairs(vectors: Floats, below: float, device: torch.device) -> Pairs:
-    """Each pair of unit vectors whose closeness is below a limit, once. A vector brings in at most NEIGHBOURS pairs."""
+def neighbourhoods(vectors: Floats, device: torch.device) -> Neighbourhoods:
+    """Those of unit vectors (n, d)."""
     rows, similarities = neighbours.nearest(vectors, max(1, min(NEIGHBOURS, len(vectors) - 1)), device)
     mean_distance = 1 - np.square(vectors.sum(axis=0, dtype=np.float64) / max(1, len(vectors))).sum()
     radius = np.maximum(1 - similarities[:, -1], max(SMALLEST_RADIUS * mean_distance, 1e-4))
-    closeness = (1 - similarities) / np.minimum(radius[:, None], radius[rows])
-    own, place = np.nonzero((closeness < below) & (rows >= 0))
-    pairs, first = np.unique(np.sort(np.c_[own, rows[own, place]]), axis=0, return_index=True)
-    return Pairs(pairs[:, 1], pairs[:, 0], closeness[own, place][first])
+    return Neighbourhoods(rows, (1 - similarities) / np.minimum(radius[:, None], radius[rows]))
 
 
-def correlation(a: Pixels, b: Pixels) -> Floats:
-    """How well each of the sketches `b` fits its partner in `a`, at best, when it is moved a little or mirrored."""
-    side = a.shape[1] - 2 * SHIFT
-    middle = _standardised(a[:, SHIFT:-SHIFT, SHIFT:-SHIFT])
-    fits = [
-        np.einsum("ij,ij->i", middle, _standardised(view[:, top : top + side, left : left + side]))
-        for view in (b, b[:, :, ::-1])
-        for top, left in np.ndindex(2 * SHIFT + 1, 2 * SHIFT + 1)
-    ]
-    best: Floats = np.max(fits, axis=0)
-    return best
+def _uniformity(found: Neighbourhoods, sketches: Pixels, drawn: Integers) -> float:
+    """From 0 to 1. A few images tell nothing, since their last neighbour is no tenth one."""
+    if len(drawn) <= NEIGHBOURS:
+        return 0
+    sample = np.random.default_rng(0).permutation(drawn)[:UNIFORM_SAMPLE]
+    usual = np.quantile(alignment.agreement(sketches, np.c_[sample, found.rows[sample, -1]]), 0.75)
+    return float(np.interp(usual, (UNIFORM_FROM, UNIFORM_TO), (0, 1)))
 
 
 def _standardised(sketches: Pixels) -> Floats:

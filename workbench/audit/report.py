@@ -6,7 +6,7 @@ from typing import Any
 import polars as pl
 
 from workbench.store.queries import Fetch, Queries
-from workbench.wording import Finding
+from workbench.wording import Finding, count, percent
 
 COLOURS = 10  # on the map
 
@@ -28,9 +28,44 @@ class AuditReport(Queries):
             return Finding("No label could be checked", "That needs labelled training images of at least two classes.")
         return Finding(
             f"{suspects:,} of {judged:,} labels {'is' if suspects == 1 else 'are'} suspect",
-            "A head that never trained on an image puts it in another class. Wrong labels gather at the top of the "
-            "list; further down, most are just hard images.",
+            f"A head that never trained on an image puts it in another class. {self._where_to_stop()}",
         )
+
+    def _where_to_stop(self) -> str:
+        wrong, suspects, judged = (self.totals[name] for name in ("wrong_labels", "suspects", "judged"))
+        if wrong is None:  # an audit by an earlier release
+            return "Wrong labels gather at the top of the list; further down, most are just hard images."
+        if not wrong:
+            return "By our estimate no label is wrong, so any suspects are probably just hard images."
+        estimate = f"By our estimate about {count(wrong, 'label')} ({percent(wrong / judged)})"
+        estimate += " is wrong" if wrong == 1 else " are wrong"
+        if wrong >= suspects:
+            return f"{estimate}, so the whole list is worth a look."
+        return f"{estimate}. They gather at the top, so stop near rank {wrong:,}: below it, most are just hard images."
+
+    def outliers_finding(self) -> Finding:
+        if self.totals["wrong_labels"] is None:
+            return Finding("This audit didn't look for outliers", "It is from an earlier release, so run it again.")
+        reasons = self.rows("outliers")["reason"].value_counts().sort("count", "reason", descending=[True, False])
+        if not (total := self.totals["outliers"]):
+            return Finding("No image is an outlier", "None is blank, tiny, dark, blurred or unlike all classes.")
+        listed = ", ".join(f"{images:,} {reason}" for reason, images in reasons.iter_rows())
+        note = " Unfamiliar ones are unlike all classes: junk comes first, and then images that are merely unusual."
+        return Finding(
+            f"{count(total, 'image')} may not belong",
+            f"Of these outliers: {listed}.{note if 'unfamiliar' in reasons['reason'] else ''}",
+        )
+
+    def headlines(self) -> list[str]:
+        """A short sentence for each kind of problem that was found."""
+        if not (totals := self.totals):
+            return []
+        findings = {
+            "wrong_labels": self.suspects_finding(),
+            "leaked": self.duplicates_finding(),
+            "outliers": self.outliers_finding(),
+        }
+        return [f"{finding.headline}." for name, finding in findings.items() if totals[name]]
 
     def duplicates_finding(self) -> Finding:
         totals, leaked = self.totals, self.totals["leaked"]

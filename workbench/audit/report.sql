@@ -15,6 +15,9 @@ SELECT * FROM duplicates
 WHERE dataset = $dataset
 ORDER BY leaks DESC, similarity DESC, image_id, copy_of;
 
+-- name: outliers
+SELECT * FROM outliers WHERE dataset = $dataset ORDER BY rank;
+
 -- name: leaked
 SELECT image_id FROM leaked_test_images WHERE dataset = $dataset;
 

@@ -1,12 +1,16 @@
 import shutil
+import subprocess
+import sys
 
 import numpy as np
 import polars as pl
 import pytest
-from PIL import Image
+from PIL import Image, ImageFilter
 
 from tests import synthetic
 from workbench.features import sketches
+from workbench.pipelines.auditing import audit
+from workbench.store import vectors
 
 
 def test_planted_faults_in_real_photos_are_found(photos_ws, data, tmp_path, cli, monkeypatch):
@@ -62,6 +66,73 @@ def test_every_label_is_judged_where_a_run_would_use_a_holdout_and_the_map_keeps
     places, labels = points.select("x", "y").to_numpy(), points["label"].to_numpy()
     nearest = np.linalg.norm(places[:, None] - places, axis=2).argsort()[:, 1]
     assert (labels[nearest] == labels).mean() > 0.95
+
+
+def add_encoder(ws, name, vectors_of):
+    """Cache another encoder's vectors for `toy`, from its labels' positions."""
+    images = ws.sql("SELECT image_hash, dense_rank() OVER (ORDER BY label) - 1 AS label FROM images ORDER BY position")
+    x = vectors_of(images["label"].to_numpy()).astype(np.float32)
+    identity = vectors.EncoderIdentity(name, "synthetic", "synthetic", "synthetic", "synthetic")
+    unit = x / np.linalg.norm(x, axis=1, keepdims=True)
+    vectors.save(ws.store, identity, images["image_hash"].to_list(), unit, mirrored=False)
+
+
+def test_it_joins_the_vectors_that_are_there_and_repeats_only_for_new_ones(ws):
+    def used():
+        return ws.sql("SELECT encoder FROM current_audits").item()
+
+    synthetic.add_dataset(ws, train=(20, 20), test=(5, 5))
+    random = np.random.default_rng(0)
+    assert audit.audit(ws.store, "toy") and used() == "resnet18"
+    add_encoder(ws, "clip-b32", lambda labels: np.eye(8)[labels] + random.normal(0, 0.3, (50, 8)))
+    assert audit.audit(ws.store, "toy") and used() == "clip-b32"
+    ws.audit("toy", encoder="resnet18")
+    assert not audit.audit(ws.store, "toy") and used() == "resnet18"
+    add_encoder(ws, "dinov2-s", lambda labels: np.eye(8)[labels] + random.normal(0, 0.3, (50, 8)))
+    assert audit.audit(ws.store, "toy") and used() == "clip-b32+dinov2-s"
+    again = (
+        "import sys, workbench; from workbench.pipelines.auditing import audit; "
+        "assert not audit.audit(workbench.open(sys.argv[1]).store, 'toy') and 'torch' not in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", again, ws.store.root], check=True)
+
+    train = ws.features("toy", "clip-b32+dinov2-s", "train")
+    found = ws.search("toy", like=train.image_ids[0], encoder="clip-b32+dinov2-s", count=50)
+    found = dict(found.select("image_id", "similarity").iter_rows())
+    assert [found[each] for each in train.image_ids[1:]] == pytest.approx(
+        train.vectors[1:] @ train.vectors[0], abs=1e-5
+    )
+
+
+def test_it_says_how_many_labels_are_wrong(ws, cli):
+    x, labels = synthetic.blobs([300, 200, 100], np.eye(3, 16), 0.3, seed=0)
+    labels[::12] = (labels[::12] + 1) % 3
+    test = synthetic.blobs([5] * 3, np.eye(3, 16), 0.3, seed=1)
+    synthetic.add_vectors(ws, "toy", ["a", "b", "c"], {"train": (x, labels), "test": test})
+    found = ws.audit("toy")
+    assert found.totals["wrong_labels"] == pytest.approx(50, abs=10)
+    assert f"about {found.totals['wrong_labels']} labels" in repr(found)
+    planted = found.suspects["image_id"].is_in([f"train/{row}" for row in range(0, 600, 12)]).sum()
+    assert 2 * planted / (50 + len(found.suspects)) > 0.85
+
+
+def test_flawed_files_are_outliers_with_their_reason(photos_ws, data, tmp_path):
+    root = shutil.copytree(data / "photos", tmp_path / "flawed")
+    a, b, c = (Image.open(path) for path in sorted((root / "roses").iterdir())[:3])
+    flawed = {
+        "blank": Image.new("RGB", a.size, "white"),
+        "tiny": a.resize((24, 24)),
+        "dark": b.point(lambda level: level // 8),
+        "blurred": c.filter(ImageFilter.GaussianBlur(5)),
+    }
+    for reason, image in flawed.items():
+        image.save(root / f"roses/{reason}.png")
+    shutil.copyfile(root / "roses/blank.png", root / "daisy/blank.png")
+    photos_ws.add(root)
+    photos_ws.audit("flawed", encoder="clip-b32")
+    rows = photos_ws.sql("SELECT image_id, reason FROM outliers WHERE dataset = 'flawed' ORDER BY rank")
+    assert set(rows.head(5).rows()) == {("daisy/blank.png", "blank")} | {(f"roses/{r}.png", r) for r in flawed}
+    assert len(rows) < 25
 
 
 def test_two_unlabelled_copies_can_be_audited(image_folder, cli):

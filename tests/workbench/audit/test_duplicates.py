@@ -1,10 +1,11 @@
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 from sklearn.neighbors import NearestNeighbors
 
 from tests.synthetic import blobs
-from workbench.audit import duplicates, neighbours
+from workbench.audit import alignment, duplicates, neighbours
 from workbench.heads.matrix import unit
 
 CPU = torch.device("cpu")
@@ -36,7 +37,7 @@ def test_many_vectors_find_their_copies_without_comparing_all_pairs(monkeypatch)
     x[-200:] = nudged(x[:200])
     compared, product = [], neighbours.product
     monkeypatch.setattr(neighbours, "product", lambda a, b: compared.append(len(a) * len(b)) or product(a, b))
-    found = duplicates.close_pairs(x, duplicates.SAME_FEATURES, CPU)
+    found = duplicates.neighbourhoods(x, CPU).pairs(0.5)
     assert set(zip(found.later, found.earlier, strict=True)) >= {(19_800 + i, i) for i in range(200)}
     assert len(found.later) < 220
     assert sum(compared) < len(x) ** 2 / 5
@@ -52,6 +53,30 @@ def test_either_sign_finds_a_copy_whatever_the_encoders_scale(squeeze):
     x[14], sketches[14] = nudged(x[4]), 0  # unreadable
     sketches[20:23] = 255  # blank, and unlike each other
     assert pairs(unit(x + np.float32(squeeze / 32**0.5)), sketches) == {(10, 0), (11, 1), (12, 2), (14, 4)}
+
+
+def scene(seed, box=(0, 0, 256, 256)):
+    """The sketch of part of a random smooth picture."""
+    picture = Image.fromarray(np.random.default_rng(seed).integers(0, 256, (8, 8), np.uint8)).resize((256, 256))
+    return np.asarray(picture.resize((16, 16), Image.Resampling.BILINEAR, box))
+
+
+@pytest.mark.parametrize("box", [(20, 10, 240, 230), (40, 30, 232, 222), (0, 25, 256, 230)])
+def test_crops_agree_with_their_picture_whichever_comes_first_and_others_do_not(box):
+    sketches = np.array([scene(seed) for seed in range(40)] + [scene(seed, box)[:, ::-1] // 2 for seed in range(40)])
+    own = np.c_[np.arange(40), np.arange(40, 80)]
+    assert np.quantile(alignment.agreement(sketches, np.r_[own, own[:, ::-1]]), 0.1) > 0.9
+    assert alignment.agreement(sketches, np.c_[np.arange(39), np.arange(41, 80)]).max() < 0.75
+
+
+def test_where_all_images_share_their_looks_only_a_true_copy_counts():
+    """Like cells of one product: every pair's pixels agree, and some pairs' vectors happen to be close."""
+    x, noise = scattered(300), np.random.default_rng(0).normal(0, 2, (300, 16, 16))
+    x[100:150] = nudged(x[:50], by=0.13)
+    sketches = (scene(0) // 2 + 20 + noise).astype(np.uint8)
+    x[299], sketches[299] = nudged(x[298]), sketches[298]
+    assert len(duplicates.neighbourhoods(x, CPU).pairs(duplicates.BY_VECTORS.reach).later) > 45
+    assert pairs(x, sketches) == {(299, 298)}
 
 
 def test_a_burst_of_copies_is_found_and_costs_pairs_in_proportion():

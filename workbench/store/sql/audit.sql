@@ -7,6 +7,16 @@ CREATE TABLE audits (
     unread_images INTEGER NOT NULL
 );
 
+-- What each audit estimated: how many labels are wrong, and the margin under which one is suspect. `default_encoder`
+-- is what it would have used if it had been given none.
+CREATE TABLE audit_details (
+    dataset VARCHAR NOT NULL,
+    encoder VARCHAR NOT NULL,
+    default_encoder VARCHAR NOT NULL,
+    wrong_labels INTEGER NOT NULL,
+    cut FLOAT NOT NULL
+);
+
 -- Each labelled image's log-odds of its label against its strongest rival, from a head that never trained on it.
 CREATE TABLE label_margins (
     dataset VARCHAR NOT NULL,
@@ -24,6 +34,15 @@ CREATE TABLE duplicate_pairs (
     copy_of VARCHAR NOT NULL,
     kind VARCHAR NOT NULL,
     similarity FLOAT NOT NULL
+);
+
+-- Images that don't belong, each with its score as a multiple of the limit.
+CREATE TABLE outlier_scores (
+    dataset VARCHAR NOT NULL,
+    encoder VARCHAR NOT NULL,
+    image_id VARCHAR NOT NULL,
+    reason VARCHAR NOT NULL,
+    score FLOAT NOT NULL
 );
 
 -- Where a sample of each data set's images lies on its 2-D map.
@@ -60,7 +79,23 @@ CREATE VIEW label_suspects AS
     FROM label_margins AS m
     JOIN current_audits AS a ON a.dataset = m.dataset
     JOIN images AS i ON i.dataset = m.dataset AND i.image_id = m.image_id
-    WHERE m.margin < 0
+    LEFT JOIN audit_details AS d ON d.dataset = m.dataset
+    WHERE m.margin < coalesce(d.cut, 0)
+    ORDER BY dataset, rank;
+
+-- Images that don't belong, the clearest first. `reason` is blank, tiny, dark, blurred or unfamiliar.
+CREATE VIEW outliers AS
+    SELECT
+        o.dataset AS dataset,
+        row_number() OVER (PARTITION BY o.dataset ORDER BY o.score DESC, o.image_id) AS rank,
+        o.image_id AS image_id,
+        o.reason AS reason,
+        i.split AS split,
+        i.label AS label,
+        o.score AS score
+    FROM outlier_scores AS o
+    JOIN current_audits AS a ON a.dataset = o.dataset
+    JOIN images AS i ON i.dataset = o.dataset AND i.image_id = o.image_id
     ORDER BY dataset, rank;
 
 -- Pairs of exact and near duplicates. `leaks` marks a labelled test image that repeats a labelled training image.
@@ -91,7 +126,7 @@ CREATE VIEW leaked_test_images AS
     JOIN images AS t ON t.dataset = i.dataset AND t.image_hash = i.image_hash
     WHERE d.leaks AND t.split = 'test' AND t.label IS NOT NULL;
 
--- How much each audit found. `exact`, `near` and `labels_differ` count pairs.
+-- How much each audit found. `exact`, `near` and `labels_differ` count pairs. `wrong_labels` is an estimate.
 CREATE VIEW audit_totals AS
     SELECT
         a.dataset AS dataset,
@@ -101,7 +136,9 @@ CREATE VIEW audit_totals AS
         count(*) FILTER (d.kind = 'near') AS near,
         count(*) FILTER (d.labels_differ) AS labels_differ,
         (SELECT count(i.label) FROM images AS i WHERE i.dataset = a.dataset AND i.split = 'test') AS test_images,
-        (SELECT count(*) FROM leaked_test_images AS l WHERE l.dataset = a.dataset) AS leaked
+        (SELECT count(*) FROM leaked_test_images AS l WHERE l.dataset = a.dataset) AS leaked,
+        (SELECT max(e.wrong_labels) FROM audit_details AS e WHERE e.dataset = a.dataset) AS wrong_labels,
+        (SELECT count(*) FROM outlier_scores AS o WHERE o.dataset = a.dataset) AS outliers
     FROM current_audits AS a
     LEFT JOIN duplicates AS d ON d.dataset = a.dataset
     GROUP BY a.dataset;
@@ -147,5 +184,16 @@ CREATE MACRO images_near(dataset_name, encoder_name, query_vector) AS TABLE
         SELECT e.image_hash, list_dot_product(e.vector, query_vector) AS similarity
         FROM embeddings AS e
         WHERE CASE WHEN e.encoder = encoder_name THEN NOT e.mirrored ELSE false END
+        UNION ALL
+        SELECT e.image_hash, (sum(list_dot_product(e.vector, p.piece)) / sqrt(max(p.parts)))::FLOAT
+        FROM embeddings AS e
+        JOIN (
+            SELECT encoder, parts, list_slice(query_vector, first_dimension, first_dimension + dimensions - 1) AS piece
+            FROM encoder_parts(encoder_name)
+            WHERE parts > 1
+        ) AS p ON p.encoder = e.encoder
+        WHERE NOT e.mirrored
+        GROUP BY e.image_hash
+        HAVING count(*) = max(p.parts)
     ) AS s ON s.image_hash = i.image_hash
     WHERE i.dataset = dataset_name;
