@@ -28,7 +28,7 @@ def of_dataset(store: Store, dataset: str) -> pl.DataFrame:
     with store.read() as reader:
         datasets.get(reader, dataset)
         images = datasets.images(reader, dataset).filter(pl.col("file") != VECTOR_ONLY)
-    unstored = {}
+    unstored: dict[str, tuple[object, ...]] = {}
     for chunk in _measure(store, images, f"Measuring {dataset}"):
         if store.writable:
             properties.save(store, chunk)

@@ -102,7 +102,7 @@ def _predictions(experiment: Experiment, valued: pl.DataFrame, key: str, known: 
     values = [np.flatnonzero(codes == code) for code in range(codes.max() + 1)]
     # Whatever shares a unit with a held-out image, as a copy or a row of its group, leaves with it.
     others = [np.flatnonzero(~np.isin(units, units[rows])) for rows in values]
-    folds = [(np.flatnonzero(~is_test), np.flatnonzero(is_test))]
+    folds: list[tuple[Integers, Integers]] = [(np.flatnonzero(~is_test), np.flatnonzero(is_test))]
     folds += [(trains, scored) for _, trains, scored in cross_validation.other_folds(everything)]
     folds = [(trains, scored[np.isin(codes[scored], codes[trains]) & (codes[scored] >= 0)]) for trains, scored in folds]
 

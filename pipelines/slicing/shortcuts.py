@@ -41,10 +41,10 @@ class Column:
     source: str
     images: pl.DataFrame
 
-    def codes(self, where: str | pl.Expr) -> tuple[Integers, ...]:
+    def codes(self, where: str | pl.Expr) -> tuple[Integers, Integers, Integers]:
         """Values, labels and units."""
-        rows = self.images.filter(where)
-        return tuple(rows[name].to_numpy().astype(np.int64) for name in ("code", "position", "unit"))
+        values, labels, units = self.images.filter(where).select("code", "position", "unit").cast(pl.Int64)
+        return values.to_numpy(), labels.to_numpy(), units.to_numpy()
 
 
 def find(store: Store, name: str) -> ShortcutReport:
@@ -96,7 +96,7 @@ def _inputs(reader: Reader, run: StoredRun) -> str:
 def _images(reader: Reader, run: StoredRun) -> pl.DataFrame:
     """The labelled images. `learns` marks those that a shortcut is learned from, and `right` is NULL if unscored."""
     images = reader.sql(
-        """SELECT i.image_id, coalesce(p.label, i.label) AS class, i.unit, p.predicted = p.label AS "right",
+        """SELECT i.image_id, i.label AS class, i.unit, p.predicted = p.label AS "right",
                i.split <> 'test' OR leading_split($run) = 'all' AS learns, m.image_id IS NOT NULL AS measured
            FROM images AS i
            LEFT JOIN predictions_of($run, split := leading_split($run)) AS p USING (image_id)

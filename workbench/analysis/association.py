@@ -99,7 +99,7 @@ def agreement(counts: Integers) -> tuple[Mask, Mask]:
     cells = counts, in_class - counts, in_value - counts, n - in_class - in_value + counts
     margins = in_class, n - in_class, in_value, n - in_value
     g = 2 * (sum(special.xlogy(each, each) for each in (*cells, n)) - sum(special.xlogy(m, m) for m in margins))
-    strongest = g.max(axis=1)
+    strongest = np.max(g, axis=1)
     return strongest >= min(TIED, strongest.max() - 1e-6), counts * n > in_class * in_value
 
 

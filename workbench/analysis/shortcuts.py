@@ -69,9 +69,10 @@ class ShortcutReport(Queries):
                 f"{key} gives the label away: the one follows from the other. Unless that is part of what the classes "
                 "mean, add images where the two disagree, since only those can show what the run uses."
             )
+        alone, chance = (percent(row[name], 1 if row["chance"] > 0.01 else 2) for name in ("key_accuracy", "chance"))
         predicts = (
-            f"{key} predicts the label: alone it reaches {percent(row['key_accuracy'])} balanced accuracy, where "
-            f"chance is {percent(row['chance'])}.{self._example(row['key'])}"
+            f"{key} predicts the label: alone it reaches {alone} balanced accuracy, where chance is {chance}."
+            f"{self._example(row['key'])}"
         )
         if not row["disagree_n"]:
             return f"{predicts} No class was scored both where the two agree and disagree, so add such images."

@@ -80,6 +80,8 @@ def test_a_shortcut_of_the_training_images_is_found_though_the_test_images_rever
     sites = np.where(np.arange(N) % 2, 1 - SITES, SITES)
     add(ws, sites, site=sites)
     assert verdicts(ws) == {"site": "leans"}
+    ws.add("pets", rename_class={"cat": "kitten", "dog": "puppy"})
+    assert verdicts(ws) == {"site": "leans"}
 
 
 def test_a_measured_property_can_give_the_label_away(ws, tmp_path, monkeypatch):
