@@ -10,7 +10,7 @@ from pathlib import Path
 import benchmarks
 from benchmarks.measuring import Bench, hardware
 
-SUPPORT = {"__main__", "measuring", "small_sets"}
+SUPPORT = {"__main__", "measuring", "planting", "small_sets"}
 NAMES = [m.name for m in pkgutil.iter_modules(benchmarks.__path__) if m.name not in SUPPORT]
 
 

@@ -3,51 +3,65 @@
 from dataclasses import dataclass
 
 import numpy as np
-import torch
+import polars as pl
 
-from workbench.arrays import Floats, Integers, Mask
-from workbench.heads import linear
-from workbench.heads.matrix import Examples
-from workbench.sampling import remedies, thinning
+from workbench.analysis.discriminant import Discriminant
+from workbench.sampling import thinning
 
-FRACTIONS = (0.25, 0.5)
-SEEDS = 5
-TOLERANCE = 2e-4  # tight enough that a warm start forgets the images that were taken away
+FRACTIONS = (0.5, 0.25)
+SEEDS = 3
+POOLED_WORTH = 30  # images. A class with this many counts its own curve as much as the one that all classes share
 
 
 @dataclass(frozen=True)
-class Point:
-    fraction: float
-    seed: int
-    train_counts: Floats  # per class, averaged over the folds
-    correct: Mask  # per held-out image
+class Curve:
+    half_count: float
+    count: float
+    half_recall: float
+    recall: float
+    gain: float  # of the last doubling, drawn toward what all classes gain at this size
+    shared_gain: float  # that, alone
 
 
-def measure(examples: Examples, thinned: Integers, c: float | None, device: torch.device) -> list[Point]:
-    """Prior-corrected linear heads, with all images and with a fraction of those of the `thinned` classes."""
-    plain, folds = remedies.named("none"), examples.fold_numbers
-    c = c or linear.fit(examples, [plain], None, device)[0].findings["C"]
-    problem = linear.Problem(examples, device)
-    held_labels = examples.labels[examples.held_out]
+def measure(head: Discriminant, classes: list[str], thinned: list[str]) -> pl.DataFrame:
+    """Rows of `learning_curves`, with `support`: the recall of the `thinned` classes at each fraction."""
+    labels, held = head.labels, head.folds >= 0
+    support = np.bincount(labels[held], minlength=len(classes))
+    is_thinned, points = np.isin(classes, thinned), []
+    for fraction, seed in [(1.0, 0), *((fraction, seed) for fraction in FRACTIONS for seed in range(SEEDS))]:
+        trains = np.zeros((len(head.fold_numbers), len(labels)), bool)
+        for kept, fold in zip(trains, head.fold_numbers, strict=True):
+            own = labels[head.folds != fold]
+            allowed = np.ceil(np.bincount(own, minlength=len(classes)) * np.where(is_thinned, fraction, 1))
+            kept[head.folds != fold] = thinning.shuffled_ranks(own, seed) < allowed[own]
+        correct = held & (head.out_of_fold(trains).argmax(axis=1) == labels)
+        point = {
+            "class": classes,
+            "train_count": np.bincount(labels, trains.mean(axis=0), len(classes)),
+            "recall": np.bincount(labels, correct, len(classes)) / np.maximum(support, 1),
+            "support": support,
+        }
+        points.append(pl.DataFrame(point).filter(is_thinned & (support > 0)).with_columns(fraction=fraction, seed=seed))
+    return pl.concat(points)
 
-    def keeps(fraction: float, seed: int, fold: int) -> Mask:
-        rows = np.flatnonzero(examples.folds != fold)
-        labels = examples.labels[rows]
-        allowed = np.ceil(
-            examples.counts(fold) * np.where(np.isin(np.arange(examples.class_count), thinned), fraction, 1)
-        )
-        kept = np.zeros(len(examples.labels), bool)
-        kept[rows] = thinning.shuffled_ranks(labels, seed) < allowed[labels]
-        return kept
 
-    points, start = [], None
-    for fraction, seeds in [(1.0, 1), *((fraction, SEEDS) for fraction in reversed(FRACTIONS))]:
-        masks = [keeps(fraction, seed, fold) for seed in range(seeds) for fold in folds]
-        weights = [problem.weights(plain, mask) for mask in masks]
-        heads, solution = problem.solve(weights, [c] * len(masks), start, TOLERANCE)
-        start = solution.state.repeat(SEEDS // seeds, 1, 1)
-        for seed in range(seeds):
-            own = slice(seed * len(folds), (seed + 1) * len(folds))
-            counts = np.mean([np.bincount(examples.labels[m], minlength=examples.class_count) for m in masks[own]], 0)
-            points.append(Point(fraction, seed, counts, examples.out_of_fold(heads[own]).argmax(axis=1) == held_labels))
-    return points
+def summarise(points: pl.DataFrame) -> dict[str, Curve]:
+    """The error is taken to be a floor plus slope / count, with one slope for all classes.
+
+    The last doubling then gained slope / count, which is also all that more images can gain.
+    """
+    means = points.group_by("class", "fraction", "support").agg(pl.mean("train_count", "recall"))
+    full = means.filter(fraction=1.0).select("class", count="train_count", full="recall")
+    fewer = means.filter(pl.col("fraction") < 1).join(full, on="class").filter(pl.col("train_count") > 0)
+    step, gain, n = (
+        1 / pl.col("train_count") - 1 / pl.col("count"),
+        pl.col("full") - pl.col("recall"),
+        pl.col("support"),
+    )
+    slope = fewer.select(((n * step * gain).sum() / (n * step**2).sum()).fill_nan(0).clip(0)).item()
+    shared = pl.min_horizontal(slope / pl.col("count"), 1 - pl.col("full"))
+    halves = fewer.filter(fraction=0.5).select(
+        "class", "train_count", "count", "recall", "full",
+        gain=(n * gain + POOLED_WORTH * shared) / (n + POOLED_WORTH), shared=shared,
+    )  # fmt: skip
+    return {name: Curve(*figures) for name, *figures in halves.iter_rows()}

@@ -32,7 +32,7 @@ CREATE TABLE diagnosis_details (
     run_id INTEGER NOT NULL
 );
 
--- Prior-corrected validation recall of a linear head when the weak classes keep a fraction of their images.
+-- Cross-validated recall of a linear discriminant with equal class shares, when the weak classes keep a fraction of their images.
 CREATE TABLE learning_curves (
     run VARCHAR NOT NULL,
     class VARCHAR NOT NULL,
@@ -65,7 +65,7 @@ CREATE VIEW diagnoses AS
         SELECT *, CASE WHEN regexp_full_match(subject, '[\w@%+=:,./-]+') THEN subject
             ELSE '''' || replace(subject, '''', '''"''"''') || '''' END AS word
         FROM (
-            SELECT s.*, CASE WHEN s.job IN ('fit', 'audit') THEN o.dataset ELSE o.run END AS subject
+            SELECT s.*, CASE WHEN s.job IN ('fit', 'audit', 'embed') THEN o.dataset ELSE o.run END AS subject
             FROM diagnosis_details AS s
             JOIN runs AS o ON o.run_id = s.run_id
         )
