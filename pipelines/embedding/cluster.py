@@ -90,8 +90,9 @@ class Cluster:
     def extract(self, encoder: Encoder, images: pl.DataFrame, views: tuple[bool, ...]) -> Iterator[Extracted]:
         """The driver reads the files and sends their bytes, so nodes need no shared disk."""
         decode, embed, weights_hash = self.ray.remote(prepare), self.compute(_embed), encoder.weights.hash()
+        marked = extraction.to_measure(images)
         return self._in_order(
-            embed.remote(encoder, weights_hash, decode.remote(items, encoder.preprocessing), views)
+            embed.remote(encoder, weights_hash, decode.remote(items, encoder.preprocessing, marked(items)), views)
             for items in _parcels(images, TASK_IMAGES[self.kind])
         )
 

@@ -1,13 +1,17 @@
 """A stored run with weights, applied to images."""
 
+import logging
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from workbench import progress
+from workbench.analysis import familiarity
+from workbench.analysis.familiarity import Reference
 from workbench.arrays import Floats
 from workbench.errors import WorkbenchError
 from workbench.features import encoders, extraction
@@ -16,8 +20,13 @@ from workbench.features.extraction import Extracted
 from workbench.heads.matrix import Head
 from workbench.pipelines.embedding import choice, misread
 from workbench.pipelines.embedding.embed import Views, repair, views_of
+from workbench.pipelines.inference import joining, known_images
 from workbench.store import Store, runs, vectors
 from workbench.store.runs import StoredRun
+
+log = logging.getLogger("workbench")
+REREAD_IMAGES = 512  # each costs a forward pass, every time that the run is used
+JOINED_AT_A_TIME = 4096  # images, whose parts' vectors wait for each other in memory
 
 
 @dataclass(frozen=True)
@@ -25,6 +34,7 @@ class Classifier:
     store: Store
     run: StoredRun
     weights: dict[str, Any]
+    stored_reference: Reference | None = None
 
     @property
     def is_head(self) -> bool:
@@ -41,30 +51,79 @@ class Classifier:
         assert self.run.encoder
         return checked_encoder(self.store, self.run.encoder)
 
-    def logits_of_vectors(self, found: Floats) -> Floats:
-        """For unit vectors (n, d) that the user made with the run's encoder."""
+    @property
+    def shift(self) -> Floats:
+        """What a correction adds to the logits."""
+        return np.asarray(self.run.config.get("logit_shift", 0), np.float32)
+
+    @cached_property
+    def head(self) -> Head:
+        return Head(**self.weights).shifted(self.shift)
+
+    @cached_property
+    def widths(self) -> tuple[int, ...]:
+        """Of each part of a head's encoder."""
+        assert self.run.encoder
+        with self.store.read() as reader:
+            return vectors.widths(reader, self.run.encoder)
+
+    @cached_property
+    def reference(self) -> Reference:
+        """What is familiar to the run. A head's is built from cached vectors, and a network stores its own."""
+        reference = self.stored_reference or (self._head_reference() if self.is_head else self._network_reference())
+        if not reference.is_calibrated:
+            log.warning(
+                f"Too few training images of {self.run.name!r} are at hand to tell what is unlike them, "
+                "so no image is marked unfamiliar."
+            )
+        return reference
+
+    def unit_vectors(self, found: Floats) -> Floats:
+        """For vectors (n, d) that the user made with the run's encoder. The parts of `A+B` may have any lengths."""
         if not self.is_head:
             raise WorkbenchError(f"{self.run.name!r} is a network, which takes images and no vectors.")
         if (width := self.weights["weight"].shape[1]) != found.shape[1]:
             raise WorkbenchError(
                 f"{self.run.name!r} takes {self.run.encoder} vectors of {width} dimensions, not {found.shape[1]}."
             )
-        return Head(**self.weights).shifted(np.asarray(self.run.config.get("logit_shift", 0))).logits(found)
+        if len(self.widths) == 1:
+            return found
+        parts = np.split(found, np.cumsum(self.widths)[:-1], axis=1)
+        with np.errstate(invalid="ignore"):  # a part of zeros has no direction
+            return np.hstack([part / np.linalg.norm(part, axis=1, keepdims=True) / len(parts) ** 0.5 for part in parts])
 
-    def logits(self, images: pl.DataFrame) -> Iterator[Extracted]:
-        """Batches for distinct rows (image_hash, file, file_row), whose `vectors` are logits (1, images, classes)."""
+    def outputs(self, images: pl.DataFrame) -> Iterator[tuple[Extracted, Floats]]:
+        """Batches of vectors for distinct rows (image_hash, file, file_row), each with its logits (images, classes)."""
         if self.is_head:
-            head = Head(**self.weights)
-            batches = (
-                replace(batch, vectors=head.logits(batch.vectors.mean(axis=0))[None]) if batch.hashes else batch
-                for batch in cached_or_extracted(self.store, self.run.dataset, self.encoder, images, self.views)
-            )
+            for batch in cached_or_extracted(self.store, self.run.dataset, self.encoder, images, self.views):
+                yield batch, self.head.logits(batch.vectors.mean(axis=0)) if batch.hashes else batch.vectors
         else:
             from workbench.pipelines.networks import inference
 
-            batches = (batch for batch in inference.predict(self.run, self.weights, images))
-        shift = np.asarray(self.run.config.get("logit_shift", 0), np.float32)
-        return (replace(batch, vectors=batch.vectors + shift) if batch.hashes else batch for batch in batches)
+            for batch, logits in inference.predict(self.run, self.weights, images):
+                yield batch, logits + self.shift
+
+    def _head_reference(self) -> Reference:
+        assert self.run.encoder
+        with self.store.read() as reader:
+            images, labels = known_images.sample(reader, self.run)
+            [found] = vectors.load(reader, self.run.dataset, self.run.encoder, images)
+        return familiarity.build(found, labels, images["unit"].to_numpy())
+
+    def _network_reference(self) -> Reference:
+        """For a network that was stored without one: from the files of some training images."""
+        with self.store.read() as reader:
+            images, labels = known_images.sample(reader, self.run, REREAD_IMAGES)
+        found = {}
+        with progress.bar("Reading training images", len(images)) as advance:
+            for batch, _ in self.outputs(images) if len(images) else ():
+                found |= dict(zip(batch.hashes, batch.vectors[0], strict=True)) if batch.hashes else {}
+                advance(len(batch))
+        if not found:
+            return familiarity.ACCEPTING
+        read = images["image_hash"].is_in(list(found)).to_numpy()
+        features = np.array([found[key] for key in images["image_hash"].filter(read)])
+        return familiarity.build(features, labels[read], images["unit"].to_numpy()[read])
 
 
 def load(store: Store, name: str) -> Classifier:
@@ -73,7 +132,7 @@ def load(store: Store, name: str) -> Classifier:
     repair(store, run.dataset)
     with store.read() as reader:
         runs.note_if_stale(reader, run)
-    return Classifier(store, run, runs.load_weights(store, run))
+    return Classifier(store, run, *familiarity.separate(runs.load_weights(store, run)))
 
 
 def checked_encoder(store: Store, name: str) -> Encoder:
@@ -100,24 +159,18 @@ def cached_or_extracted(
         with store.read() as reader:
             found = vectors.load(reader, dataset, encoder.name, block, views)
         yield Extracted(block["image_hash"].to_list(), found, {}, {})
-    if new and encoder.joins:
-        for block in images.filter(is_new).iter_slices(vectors.ROWS_PER_READ):
-            parts = [list(cached_or_extracted(store, dataset, part, block, views)) for part in encoder.parts]
-            yield _side_by_side(parts)
+    if not new:
         return
-    if new and encoder.is_own:
+    if encoder.joins and joining.share_pixels(encoder):
+        yield from joining.extract(encoder, images.filter(is_new), views)
+    elif encoder.joins:
+        for block in images.filter(is_new).iter_slices(JOINED_AT_A_TIME):
+            parts = [list(cached_or_extracted(store, dataset, part, block, views)) for part in encoder.parts]
+            yield joining.side_by_side(parts)
+    elif encoder.is_own:
         raise WorkbenchError(
             f"{encoder.name!r} names vectors that you supplied, so the workbench can't embed a new image for it. "
             "Give its vector instead, in a table or a NumPy file."
         )
-    if new:
+    else:
         yield from extraction.extract(encoder, images.filter(is_new), views)
-
-
-def _side_by_side(parts: list[list[Extracted]]) -> Extracted:
-    undecodable = {key: why for part in parts for batch in part for key, why in batch.undecodable.items()}
-    unavailable = {key: why for part in parts for batch in part for key, why in batch.unavailable.items()}
-    rows = [{key: batch.vectors[:, row] for batch in part for row, key in enumerate(batch.hashes)} for part in parts]
-    hashes = [key for key in rows[0] if all(key in part for part in rows)]
-    found = np.array([np.hstack([part[key] for part in rows]) for key in hashes]) / len(parts) ** 0.5
-    return Extracted(hashes, found.swapaxes(0, 1) if hashes else found, undecodable, unavailable)

@@ -6,6 +6,7 @@ import shutil
 from importlib.util import find_spec
 from pathlib import Path
 
+import numpy as np
 import safetensors.numpy
 
 from workbench import hints
@@ -28,13 +29,13 @@ def export(store: Store, run_name: str, folder: Path) -> list[Path]:
     if difference := _rounding_difference(model):
         log.warning(difference)
     copies = {"pictures.py": Path(pictures.__file__)}
-    if model.is_head and model.encoder.is_own:
+    if model.is_head and all(part.is_own for part in model.encoder.parts):
         details, example, copies = descriptions.of_head(model), VECTOR_EXAMPLE.read_text(encoding="utf-8"), {}
     elif model.is_head:
-        details = descriptions.of_head(model) | descriptions.of_encoder(model.encoder)
-        example = HEAD_EXAMPLE.read_text(encoding="utf-8")
-        if model.encoder.weights.repository is None:
-            copies[descriptions.LOCAL_ENCODER] = model.encoder.weights.path()
+        details, example = descriptions.of_head(model), HEAD_EXAMPLE.read_text(encoding="utf-8")
+        for part, name in zip(model.encoder.parts, descriptions.local_files(model.encoder), strict=True):
+            if part.weights.repository is None and not part.is_own:
+                copies[name] = part.weights.path()
     else:
         from workbench.pipelines.networks import exporting
 
@@ -42,6 +43,9 @@ def export(store: Store, run_name: str, folder: Path) -> list[Path]:
     description = json.dumps(details | descriptions.of_run(model), indent=2, ensure_ascii=False) + "\n"
     contents = {
         "model.safetensors": safetensors.numpy.save(model.weights),
+        "familiar.safetensors": safetensors.numpy.save(
+            {"vectors": np.ascontiguousarray(model.reference.vectors), "radii": model.reference.radii}
+        ),
         "model.json": description.encode(),
         "example.py": example.encode(),
     }
@@ -65,7 +69,7 @@ def export_onnx(store: Store, run_name: str, folder: Path) -> list[Path]:
     if model.is_head and model.encoder.is_own:
         raise WorkbenchError(
             f"{run_name!r} was fitted on vectors that you supplied, so it has no encoder to put in the file. "
-            f"Without {hints.option('onnx')}, the export is one matrix that needs only NumPy."
+            f"Without {hints.option('onnx')}, the export takes those vectors from you."
         )
     if difference := _rounding_difference(model):  # the file's metadata would claim another model's scores
         raise WorkbenchError(difference)
@@ -81,9 +85,10 @@ def export_onnx(store: Store, run_name: str, folder: Path) -> list[Path]:
 
 
 def _rounding_difference(model: Classifier) -> str | None:
-    if not (model.is_head and model.encoder.family.endswith("-int8")):
+    if not (model.is_head and any(part.family.endswith("-int8") for part in model.encoder.parts)):
         return None
-    refit = hints.call("fit", model.run.dataset, encoder=model.encoder.name.replace("-int8", ""))
+    names = dict.fromkeys(part.name if part.is_own else part.name.replace("-int8", "") for part in model.encoder.parts)
+    refit = hints.call("fit", model.run.dataset, encoder="+".join(names))
     return (
         f"{model.run.name!r} was fitted on 8-bit vectors, and an export computes in float32, which changes several "
         f"predictions in a hundred. Fit a head with {refit}, and export that."

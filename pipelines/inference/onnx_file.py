@@ -15,7 +15,7 @@ import torch
 from workbench import hints
 from workbench.errors import WorkbenchError
 from workbench.pipelines.inference import descriptions
-from workbench.pipelines.inference.graphs import Graph
+from workbench.pipelines.inference.graphs import OUTPUTS, Graph
 
 log = logging.getLogger("workbench")
 OPSET = 18  # the oldest that torch writes directly, so that older runtimes read the file too
@@ -41,7 +41,7 @@ def write(graph: Graph, about: Mapping[str, Any], file: Path) -> None:
     file.write_bytes(model.SerializeToString())
     del model
     if not (gap := _largest_gap(graph, file)) <= TOLERANCE:
-        raise WorkbenchError(f"ONNX Runtime's logits for this model differ from PyTorch's by {gap:.2g}. {without}")
+        raise WorkbenchError(f"ONNX Runtime's outputs for this model differ from PyTorch's by {gap:.2g}. {without}")
 
 
 def _convert(graph: Graph) -> Any:
@@ -53,7 +53,7 @@ def _convert(graph: Graph) -> Any:
             graph.module,
             (_noise(graph, 2),),  # a size of 1 would be taken for a constant
             input_names=list(graph.inputs),
-            output_names=["logits", "probabilities"],
+            output_names=list(OUTPUTS),
             dynamic_shapes=([{0: batch} for _ in graph.inputs],),
             opset_version=OPSET,
             verbose=False,
@@ -64,17 +64,18 @@ def _convert(graph: Graph) -> Any:
 
 
 def _largest_gap(graph: Graph, file: Path) -> float:
-    """Between ONNX Runtime's logits and torch's, at batch sizes other than the one that was traced."""
+    """Between ONNX Runtime's outputs and torch's, at batch sizes other than the one that was traced."""
     import onnxruntime  # type: ignore[import-untyped]
 
     onnxruntime.disable_telemetry_events()  # in case it was imported earlier
     session = onnxruntime.InferenceSession(file, providers=["CPUExecutionProvider"])
     inputs = _noise(graph, 3)
-    expected = graph.module(inputs)[0].numpy()
+    expected = dict(zip(OUTPUTS, graph.module(inputs), strict=True))
+    compared = ["logits", "unfamiliarity"]
     gaps = []
     for n in (1, 3):
-        [found] = session.run(["logits"], {name: x[:n].numpy() for name, x in zip(graph.inputs, inputs, strict=True)})
-        gaps.append(np.abs(found - expected[:n]).max())
+        found = session.run(compared, {name: x[:n].numpy() for name, x in zip(graph.inputs, inputs, strict=True)})
+        gaps += [np.abs(each - expected[name][:n].numpy()).max() for name, each in zip(compared, found, strict=True)]
     return float(np.max(gaps))
 
 

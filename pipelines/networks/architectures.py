@@ -1,8 +1,8 @@
-"""The networks' layers. An export's example script holds a copy of `build`, so it imports nothing of ours."""
+"""The networks' layers. An export's example script holds a copy of each function, so they import nothing of ours."""
 
 from collections.abc import Callable
 
-from torch import nn
+from torch import Tensor, nn
 
 
 def build(name: str, classes: int, size: int, load: Callable[[nn.Module], None] | None = None) -> nn.Module:
@@ -35,3 +35,15 @@ def build(name: str, classes: int, size: int, load: Callable[[nn.Module], None] 
         network.set_input_size(img_size=(size, size))
     model = network
     return model
+
+
+def logits_and_vectors(model: nn.Module, images: Tensor) -> tuple[Tensor, Tensor]:
+    """A network's logits (n, classes), and what its classifying layer is given, as unit vectors (n, d)."""
+    given: list[Tensor] = []
+    last = [layer for layer in model.modules() if isinstance(layer, nn.Linear | nn.Conv2d)][-1]
+    with last.register_forward_pre_hook(lambda _, inputs: given.append(inputs[0])):
+        logits = model(images)
+    vectors = given[-1] if given else logits  # a last layer may serve in training alone
+    if vectors.ndim > 2:  # one for each place in the image
+        vectors = vectors.flatten(2).mean(dim=2) if isinstance(last, nn.Conv2d) else vectors.flatten(1, -2).mean(dim=1)
+    return logits, nn.functional.normalize(vectors, dim=1)

@@ -9,6 +9,7 @@ import polars as pl
 import torch
 
 from workbench import hints
+from workbench.arrays import Floats
 from workbench.devices import best_device
 from workbench.errors import WorkbenchError
 from workbench.features.extraction import Decoding, Extracted
@@ -18,8 +19,10 @@ from workbench.pipelines.networks.scoring import NetworkScorer
 from workbench.store import runs
 
 
-def predict(run: runs.StoredRun, weights: Mapping[str, Any], images: pl.DataFrame) -> Iterator[Extracted]:
-    """The logits (1, images, classes) of the rows (image_hash, file, file_row), in order, as the run computed them."""
+def predict(
+    run: runs.StoredRun, weights: Mapping[str, Any], images: pl.DataFrame
+) -> Iterator[tuple[Extracted, Floats]]:
+    """The last layer's vectors and the logits (images, classes) of the rows (image_hash, file, file_row), in order."""
     require_running_statistics(run)
     config, device = run.config, best_device()
     on_cpu = device.type == "cpu"
@@ -35,8 +38,10 @@ def predict(run: runs.StoredRun, weights: Mapping[str, Any], images: pl.DataFram
             batch_statistics=False,
         )
         for batch in batches:
-            logits = [score([torch.from_numpy(batch.pixels).to(device)])] if batch.hashes else []
-            yield Extracted(batch.hashes, np.array(logits), batch.undecodable, batch.unavailable, batch.properties)
+            logits = found = np.empty((0, len(run.classes)), np.float32)
+            if batch.hashes:
+                logits, found = score.with_vectors([torch.from_numpy(batch.pixels).to(device)])
+            yield Extracted(batch.hashes, found[None], batch.undecodable, batch.unavailable, batch.properties), logits
 
 
 def require_running_statistics(run: runs.StoredRun) -> None:

@@ -12,6 +12,7 @@ import polars as pl
 import torch
 
 from workbench import digests, hints
+from workbench.analysis import familiarity
 from workbench.arrays import Integers
 from workbench.devices import best_device, is_out_of_memory
 from workbench.errors import WorkbenchError, examples
@@ -97,6 +98,11 @@ def _run(
         raise Diverged(recipe, kept)
     _warn_of_no_progress(curve, len(classes))
     held_logits = score(decoded.batches(held_out, score.batch_size))[held_out.argsort()] if len(held_out) else None
+    weights = {name: tensor.cpu().numpy() for name, tensor in model.state_dict().items()}
+    if not recipe.batch_statistics:  # only then can it predict
+        known = familiarity.sample(pool.labels)
+        _, found = score.with_vectors(decoded.batches(known, score.batch_size))
+        weights |= familiarity.build(found, pool.labels[known], pool.images["unit"].to_numpy()[known]).as_weights()
     findings = {"kept_epoch": kept, "side": decoded.side, "mean": mean, "std": std, "device": device.type}
     rows = pl.DataFrame(map(asdict, curve), dict.fromkeys(Epoch.__annotations__, pl.Float64)).cast({"epoch": pl.Int32})
     rows = rows.with_columns(kept=pl.col("epoch") == kept)
@@ -109,7 +115,7 @@ def _run(
         counts,
         remedy.prior(counts),
         findings | {"final_shift": objective.final_shift.tolist()},
-        {name: tensor.cpu().numpy() for name, tensor in model.state_dict().items()},
+        weights,
         {
             table: rows.select(pl.selectors.by_name(schema.tables()[table].columns, require_all=False))
             for table in ("epochs", "network_epochs")

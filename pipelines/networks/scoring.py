@@ -1,6 +1,6 @@
 """A network's logits, in float32 so that they are the same in any batch and on any device."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 import torch
@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from workbench.arrays import Floats
 from workbench.devices import is_out_of_memory
+from workbench.pipelines.networks.architectures import logits_and_vectors
 from workbench.pipelines.networks.inputs import Inputs
 
 STUDY_BATCH = 100  # with batch statistics, the reference studies' test images go through this many at a time
@@ -22,23 +23,33 @@ class NetworkScorer:
         pixels = 2**17 if shift.is_cpu else 2**22  # on a CPU, small batches keep the activations in cache
         self.batch_size = STUDY_BATCH if batch_statistics else max(1, min(1000, pixels // prepare.size**2))
 
-    @torch.no_grad()
     def __call__(self, batches: Iterable[Tensor]) -> Floats:
         """Logits (images, classes) for batches of pixels (n, side, side, 3)."""
+        return self._apply(lambda pixels: self._outputs(pixels)[0], batches)
+
+    def with_vectors(self, batches: Iterable[Tensor]) -> tuple[Floats, Floats]:
+        """Also the unit vectors (images, d) that the last layer is given for the unmirrored images."""
+        both = self._apply(lambda pixels: torch.cat(self._outputs(pixels), dim=1), batches)
+        return both[:, : len(self.shift)], both[:, len(self.shift) :]
+
+    @torch.no_grad()
+    def _apply(self, function: Callable[[Tensor], Tensor], batches: Iterable[Tensor]) -> Floats:
         self.model.eval()
         with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
-            parts = [self._within_memory(pixels).cpu().numpy() for pixels in batches]
+            parts = [self._within_memory(function, pixels).cpu().numpy() for pixels in batches]
         return np.concatenate(parts)
 
-    def _within_memory(self, pixels: Tensor) -> Tensor:
+    def _within_memory(self, function: Callable[[Tensor], Tensor], pixels: Tensor) -> Tensor:
         while True:
             try:
-                return torch.cat([self._logits(part) for part in pixels.split(self.batch_size)])
+                return torch.cat([function(part) for part in pixels.split(self.batch_size)])
             except RuntimeError as error:
                 if not is_out_of_memory(error) or self.batch_size == 1 or self.batch_statistics:
                     raise
                 self.batch_size //= 2
 
-    def _logits(self, pixels: Tensor) -> Tensor:
-        views = [pixels, pixels.flip(2)] if self.mirror_averaging else [pixels]
-        return torch.stack([self.model(self.prepare(view)) for view in views]).mean(dim=0) + self.shift
+    def _outputs(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
+        logits, vectors = logits_and_vectors(self.model, self.prepare(pixels))
+        if self.mirror_averaging:
+            logits = (logits + self.model(self.prepare(pixels.flip(2)))) / 2
+        return logits + self.shift, vectors

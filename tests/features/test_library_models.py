@@ -141,9 +141,10 @@ def test_the_example_script_follows_a_timm_encoder_and_the_decoder(ws, image_fol
     run = ws.fit("images", encoder=f"timm:repvit_m0_9/{path}-fp32")
     Image.fromarray(np.asarray(NOISE, np.float32)[..., 0] * -40).save(deep := tmp_path / "deep.tif")
     ws.export(run, tmp_path / "out")
-    _, label, confidence = subprocess.check_output([sys.executable, tmp_path / "out/example.py", deep]).split(b"\t")
+    printed = subprocess.check_output([sys.executable, tmp_path / "out/example.py", deep])
+    _, label, confidence, *unfamiliar = printed.split(b"\t")
     expected = run.predict([deep]).row(0, named=True)
-    assert label.decode() == expected["predicted"]
+    assert (label.decode(), bool(unfamiliar)) == (expected["predicted"], expected["unfamiliar"])
     assert float(confidence) == pytest.approx(expected["confidence"], abs=1e-3)
 
 

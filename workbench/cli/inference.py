@@ -24,7 +24,8 @@ app = typer.Typer()
         "[default: the run's own]",
     ),
     min_precision=option(
-        float | None, "Abstain below each class's confidence threshold for this precision, such as 0.95."
+        float | None,
+        "Abstain on unfamiliar images, and below each class's confidence threshold for this precision, such as 0.95.",
     ),
 )
 def predict(ws: Workspace, rows: pl.DataFrame, *, form: FormatOption = "table") -> None:

@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 import signal
 import subprocess
 import sys
@@ -17,7 +16,7 @@ from safetensors.torch import save_file
 import workbench
 from tests import synthetic
 from workbench import WorkbenchError
-from workbench.features import pictures
+from workbench.analysis import familiarity
 from workbench.pipelines.networks import exporting, inference, loop, pixels, runner, scoring
 from workbench.store import datasets, runs, vectors
 
@@ -43,7 +42,11 @@ def stored(name):
     store = workbench.open().store
     with store.read() as reader:
         run = runs.get(reader, name)
-        return run, runs.load_weights(store, run), datasets.images(reader, run.dataset, ["test"])
+        return (
+            run,
+            familiarity.separate(runs.load_weights(store, run))[0],
+            datasets.images(reader, run.dataset, ["test"]),
+        )
 
 
 def checkpoint_files():
@@ -221,18 +224,16 @@ def test_stored_logits_come_back_from_the_weights_in_any_batch(cli, colours, tmp
     name = train(cli, *QUICK, "--size", 32, "--remedy", "post-hoc", "--mirror-averaging")["run"]
     run, weights, images = stored(name)
     assert run.config["side"] == 24
-    together = np.concatenate([batch.vectors[0] for batch in inference.predict(run, weights, images)])
-    [alone] = inference.predict(run, weights, images[5:6])
+    together = np.concatenate([found for _, found in inference.predict(run, weights, images)])
+    [(_, alone)] = inference.predict(run, weights, images[5:6])
     assert np.allclose(together, logits(name), atol=1e-4)
-    assert np.allclose(alone.vectors[0, 0], together[5], atol=1e-4)
+    assert np.allclose(alone[0], together[5], atol=1e-4)
 
-    save_file({key: torch.tensor(array) for key, array in weights.items()}, tmp_path / "model.safetensors")
-    (tmp_path / "model.json").write_text(json.dumps(exporting.describe(run) | {"classes": run.classes}))
+    cli("export", name, tmp_path)
     (tmp_path / "example.py").write_text(exporting.example(run) + "print(logits.tolist())")
-    shutil.copy(pictures.__file__, tmp_path)
     command = [sys.executable, "-I", tmp_path / "example.py", images["file"][5]]
     answer, numbers = subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()
-    assert answer.endswith("\t" + run.classes[together[5].argmax()])
+    assert answer.split("\t")[1] == run.classes[together[5].argmax()]
     assert np.allclose(json.loads(numbers), together[5], atol=1e-4)
 
 
