@@ -59,19 +59,26 @@ def _guessed(reader: Reader, run: StoredRun) -> pl.DataFrame:
 
 
 def _named_in(reader: Reader, run: StoredRun, query: str) -> pl.DataFrame:
-    """The images of a query's image_id and label. One that has left the data set has no file, but keeps its vectors."""
+    """The images of a query's image_id and label. One that has left the data set has no file, but keeps its vectors.
+
+    If an id has stood for several images, it means the oldest with that label, which can't be later than the run.
+    """
     return reader.sql(
-        f"""SELECT r.image_id, coalesce(i.image_hash, s.image_hash) AS image_hash, r.label, i.file, i.file_row,
-                coalesce(i.unit, {UNITS_OF_REMOVED} + row_number() OVER (ORDER BY r.image_id)) AS unit
-            FROM ({query}) AS r
+        f"""WITH contents AS (
+                SELECT image_id, image_hash, label, absences FROM seen_images WHERE dataset = $dataset
+                UNION ALL SELECT image_id, image_hash, label, 0 FROM images WHERE dataset = $dataset
+            ),
+            named AS (
+                SELECT DISTINCT ON (image_id) image_id, c.image_hash, r.label
+                FROM ({query}) AS r JOIN contents AS c USING (image_id)
+                ORDER BY image_id, c.label IS DISTINCT FROM r.label, c.absences DESC, c.image_hash
+            )
+            SELECT n.*, i.file, i.file_row,
+                coalesce(i.unit, {UNITS_OF_REMOVED} + row_number() OVER (ORDER BY n.image_id)) AS unit
+            FROM named AS n
             LEFT JOIN (
-                SELECT image_id, image_hash, unit, {datasets.FILE}, file_row FROM images WHERE dataset = $dataset
-            ) AS i USING (image_id)
-            LEFT JOIN (
-                SELECT image_id, arg_min(image_hash, absences) AS image_hash FROM seen_images
-                WHERE dataset = $dataset GROUP BY image_id
-            ) AS s USING (image_id)
-            WHERE coalesce(i.image_hash, s.image_hash) IS NOT NULL
-            ORDER BY r.image_id""",
+                SELECT image_hash, unit, {datasets.FILE}, file_row FROM images WHERE dataset = $dataset
+            ) AS i USING (image_hash)
+            ORDER BY n.image_id""",
         {"run": run.run_id, "dataset": run.dataset},
     )

@@ -35,11 +35,13 @@ def test_junk_is_flagged_and_a_rare_class_no_more_than_a_common_one():
 
 @pytest.mark.parametrize(("spread", "grouped"), [(0.002, False), (0.03, True)])
 def test_near_copies_and_groups_do_not_vouch_for_each_other(spread, grouped):
-    vectors, labels = draw([60, 60], 0)
-    units = np.repeat(np.arange(120), 3)
-    edits = unit(vectors[units] + np.random.default_rng(0).normal(0, spread, (360, WIDTH)))
-    reference = familiarity.build(edits, labels[units], units if grouped else np.arange(360))
-    assert flagged(reference, draw([500, 500], 1)[0]).mean() < 0.05
+    units, rates = np.repeat(np.arange(120), 3), []
+    for seed in range(10):
+        vectors, labels = draw([60, 60], seed)
+        edits = unit(vectors[units] + np.random.default_rng(seed).normal(0, spread, (360, WIDTH)))
+        reference = familiarity.build(edits, labels[units], units if grouped else np.arange(360))
+        rates.append(flagged(reference, draw([500, 500], 100 + seed)[0]).mean())
+    assert np.mean(rates) < 0.035
 
 
 def test_classes_of_one_image_or_of_odds_and_ends_do_not_let_junk_in():
