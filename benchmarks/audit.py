@@ -1,4 +1,8 @@
-"""Label suspects beside cleanlab, suggestions beside chance, and duplicate search beside FAISS."""
+"""Label suspects beside cleanlab, known near copies, suggestions beside chance, and duplicate search beside FAISS.
+
+Two parts need a file in the data folder, and are left out without it: `cifar10n.csv`, CIFAR-10N's labels as the columns
+img_index and aggre_label, and ciFAIR's `duplicates_cifar10.csv`.
+"""
 
 import math
 import time
@@ -6,32 +10,36 @@ from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor, wait
 from multiprocessing import get_context
 
 import numpy as np
+import polars as pl
 import psutil
 import torch
-from scipy.special import softmax
 
+from benchmarks.label_suspects import JOINED, compared
 from benchmarks.measuring import seconds
-from workbench.audit import duplicates, label_errors, neighbours
-from workbench.heads import linear
-from workbench.heads.matrix import Examples, unit
-from workbench.sampling import remedies, thinning, validation
+from workbench.audit import duplicates, neighbours
+from workbench.heads.matrix import unit
+from workbench.sampling import thinning
 
 CPU = torch.device("cpu")
-WRONG_SHARE, SEEDS = 0.05, 3
+WRONG_SHARE = 0.05
 LOOKALIKES = np.array([8, 9, 6, 5, 7, 3, 2, 4, 0, 1])  # airplane and ship, cat and dog, and so on
-DIMENSIONS, COPIES_SHARE, FAISS_QUERIES = 512, 0.01, 10_000
+DIMENSIONS, COPIES_SHARE, FAISS_QUERIES, CLOSE = 512, 0.01, 10_000, 0.5
 
 
 def run(bench):
     ws = bench.cifar10()
+    for encoder in (JOINED, "clip-b32"):
+        if bench.wants(f"labels human {encoder}") and (bench.data / "cifar10n.csv").exists():
+            human_errors(bench, ws, encoder)
     for spec in ("none", "stairs", "longtail:100"):
         for errors in ("random", "lookalike"):
             if bench.wants(f"labels {spec} {errors}"):
                 planted_errors(bench, ws, spec, errors)
+    for encoder in (JOINED, "clip-b32"):
+        if bench.wants(f"whole audit {encoder}"):
+            whole_audit(bench, ws, encoder)
     if bench.wants("suggest"):
         suggestions(bench, ws)
-    if bench.wants("whole audit"):
-        whole_audit(bench, ws)
     for count in (100_000, 1_000_000):
         if bench.wants(f"duplicates {count:,} vectors"):
             # A process of its own, so that the peak memory is this search's.
@@ -39,35 +47,52 @@ def run(bench):
                 bench.row(**process.submit(duplicate_search, count).result())
 
 
-def planted_errors(bench, ws, spec, errors):
-    """cleanlab gets the out-of-fold probabilities of the same tuned head on the same folds, and sets the count."""
-    from cleanlab.filter import find_label_issues
+def in_official_order(ws, encoder):
+    train = ws.features("cifar10", encoder, "train")
+    order = np.argsort([int(name.removeprefix("train/")) for name in train.image_ids])
+    return train.vectors[order], *np.unique(np.asarray(train.labels)[order], return_inverse=True)
 
-    train = ws.features("cifar10", "clip-b32", "train")
-    classes, truth = np.unique(train.labels, return_inverse=True)
-    trials = []
-    for seed in range(SEEDS):
-        random, rows = np.random.default_rng(seed), thinning.subset(spec, list(classes), truth, seed)
-        right, wrong = truth[rows], random.random(len(rows)) < WRONG_SHARE
-        other = LOOKALIKES[right] if errors == "lookalike" else (right + random.integers(1, 10, len(rows))) % 10
-        labels = np.where(wrong, other, right)
-        folds = validation.folds(labels, rows, np.zeros(len(rows), bool), seed, holdout=False)
-        data = Examples(train.vectors[None, rows], labels, folds, len(classes))
-        [plain] = linear.fit(data, [remedies.named("none")], None, CPU)
-        theirs = np.flatnonzero(find_label_issues(labels, softmax(plain.validation_logits, axis=1), n_jobs=1))
-        ours = np.argsort(label_errors.judge(data, train.vectors[:0], labels[:0], CPU).margins)[: len(theirs)]
-        blameless_and_rare = ~wrong & (labels >= 8)
-        trials.append([len(theirs), *(v[top].mean() for v in (wrong, blameless_and_rare) for top in (ours, theirs))])
-    count, precision, their_precision, blamed, their_blamed = np.mean(trials, axis=0).tolist()
-    bench.row(
-        imbalance=spec,
-        planted_errors=errors,
-        flagged=round(count),
-        precision=precision,
-        cleanlab_precision=their_precision,
-        ships_and_trucks_wrongly_blamed=round(blamed * count),
-        by_cleanlab=round(their_blamed * count),
-    )
+
+def human_errors(bench, ws, encoder):
+    """The file's images alone, and if it has only some, among the others with errors drawn from its confusions."""
+    x, classes, truth = in_official_order(ws, encoder)
+    rows, given = pl.read_csv(bench.data / "cifar10n.csv").select("img_index", "aggre_label").to_numpy().T
+    bench.row(errors="human", encoder=encoder, **compared(x[rows], given, truth[rows]))
+    if len(rows) < len(x):
+        labels, random = np.empty_like(truth), np.random.default_rng(0)
+        for label in range(len(classes)):
+            labels[truth == label] = random.choice(given[truth[rows] == label], (truth == label).sum())
+        labels[rows] = given
+        bench.row(errors="human, among all", encoder=encoder, **compared(x, labels, truth, scored=rows))
+
+
+def planted_errors(bench, ws, spec, errors):
+    x, classes, truth = in_official_order(ws, JOINED)
+    random, rows = np.random.default_rng(1), thinning.subset(spec, list(classes), truth, 1)
+    right, wrong = truth[rows], random.random(len(rows)) < WRONG_SHARE
+    other = LOOKALIKES[right] if errors == "lookalike" else (right + random.integers(1, 10, len(rows))) % 10
+    bench.row(errors=f"{errors}, {spec}", encoder=JOINED, **compared(x[rows], np.where(wrong, other, right), right))
+
+
+def whole_audit(bench, ws, encoder):
+    """The time from cached vectors, and how many of ciFAIR's near duplicates are listed as that very pair."""
+    with ws.store.write() as transaction:
+        for table in ("audits", "sketches"):
+            transaction.delete(table, "dataset = ?", ["cifar10"])
+    took = seconds(lambda: ws.audit("cifar10", encoder=encoder))
+    found, recalls = ws.audit("cifar10", encoder=encoder), {}
+    if (file := bench.data / "duplicates_cifar10.csv").exists():
+        pairs = set(found.duplicates.select("image_id", "copy_of").iter_rows())
+        known = pl.read_csv(file).filter(Judgment=1).select("TestID", "TrainID").rows()
+        hits = np.array([(f"test/{test}", f"train/{train}") in pairs for test, train in known])
+        leaked = set(found.duplicates.filter("leaks")["image_id"])
+        recalls = {
+            "known_pairs_found": hits.mean(),
+            "of_odd_test_images": hits[[test % 2 == 1 for test, _ in known]].mean(),
+            "their_test_images_found": np.mean([f"test/{test}" in leaked for test, _ in known]),
+        }
+    totals = {name: found.totals[name] for name in ("leaked", "suspects", "wrong_labels", "outliers")}
+    bench.row(audit_of_cifar10=encoder, seconds=took, **totals, **recalls)
 
 
 def suggestions(bench, ws, count=100):
@@ -76,27 +101,6 @@ def suggestions(bench, ws, count=100):
         hits = ws.suggest(run, name, count=50_000)["withheld_label"] == name
         share, chance = hits.head(count).mean(), hits.mean()
         bench.row(suggest_on_stairs=name, top=count, found=share, chance=chance, times=share / chance)
-
-
-def whole_audit(bench, ws):
-    """The time from cached vectors, and how many of an exhaustive search's close pairs the cells find."""
-    for name in ("clip-b32", "resnet18"):
-        with ws.store.write() as transaction:
-            for table in ("audits", "sketches"):
-                transaction.delete(table, "dataset = ?", ["cifar10"])
-        took = seconds(lambda name=name: ws.audit("cifar10", encoder=name))
-        x = np.concatenate([ws.features("cifar10", name, split).vectors for split in ("train", "test")])
-        queries = torch.from_numpy(x[-10_000:])
-        nearest = [(block @ torch.from_numpy(x).T).topk(duplicates.NEIGHBOURS + 1) for block in queries.split(500)]
-        distances, rows = 1 - torch.cat([n.values for n in nearest]), torch.cat([n.indices for n in nearest])
-        close = (distances[:, 1] < duplicates.SAME_FEATURES * distances[:, -1]).numpy()
-        found, _ = neighbours.nearest(x, duplicates.NEIGHBOURS, CPU)
-        bench.row(
-            audit_of_cifar10=name,
-            seconds=took,
-            leaked_test_images=ws.sql("SELECT leaked FROM audit_totals WHERE dataset = 'cifar10'").item(),
-            recall_of_close_pairs=float((found[-10_000:] == rows[:, 1:2].numpy()).any(axis=1)[close].mean()),
-        )
 
 
 def synthetic(count):
@@ -120,7 +124,7 @@ def duplicate_search(count):
     peak = before = psutil.Process().memory_info().rss
     started = time.perf_counter()
     with ThreadPoolExecutor(1) as thread:
-        search = thread.submit(duplicates.close_pairs, x, duplicates.SAME_FEATURES, CPU)
+        search = thread.submit(lambda: duplicates.neighbourhoods(x, CPU).pairs(CLOSE))
         while wait([search], timeout=0.02).not_done:
             peak = max(peak, psutil.Process().memory_info().rss)
     pairs, took = search.result(), time.perf_counter() - started

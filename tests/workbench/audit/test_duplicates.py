@@ -72,7 +72,7 @@ def test_crops_agree_with_their_picture_whichever_comes_first_and_others_do_not(
 def test_where_all_images_share_their_looks_only_a_true_copy_counts():
     """Like cells of one product: every pair's pixels agree, and some pairs' vectors happen to be close."""
     x, noise = scattered(300), np.random.default_rng(0).normal(0, 2, (300, 16, 16))
-    x[100:150] = nudged(x[:50], by=0.13)
+    x[100:150] = unit(x[:50] + 0.85 * unit(np.random.default_rng(1).standard_normal((50, 32), np.float32)))
     sketches = (scene(0) // 2 + 20 + noise).astype(np.uint8)
     x[299], sketches[299] = nudged(x[298]), sketches[298]
     assert len(duplicates.neighbourhoods(x, CPU).pairs(duplicates.BY_VECTORS.reach).later) > 45
