@@ -29,7 +29,7 @@ def test_a_slice_of_cifar10_reaches_the_replica(cifar_ws):
         [[cells]] = replica.execute("SELECT sum(seeds) FROM sweep_summary").fetchall()
     board = {run.removeprefix(f"{CIFAR}/clip-b32/"): accuracy for run, accuracy in board.items()}
     heads = ["zeroshot-bare", "zeroshot-photo", "zeroshot-clip7", "linear", "prompt"]
-    assert set(board) == {*heads, "linear/stairs/none", "linear/stairs/balanced-softmax"}
+    assert set(board) == {*heads, "linear/stairs/none", "linear/stairs/balanced-softmax", f"{CIFAR}/best"}
     assert min(board[head] for head in heads) > 0.82
     assert board["linear/stairs/balanced-softmax"] > board["linear/stairs/none"] + 0.03
     assert counts == {("train", 100), ("test", 20)}
@@ -43,7 +43,19 @@ def test_lopsided_data_is_used_as_it_is(photos_ws):
         ("clip-b32", "none", "none"),
         ("clip-b32", "none", "balanced-softmax"),
         ("resnet18", "none", "balanced-softmax"),
+        ("dinov2-s", "none", "balanced-softmax"),
     }
+
+
+def test_the_main_job_ends_with_best_and_says_how_good_it_is(photos_ws, cli):
+    best = photos_ws.run("photos/best").scores
+    assert (best["encoder"], best["all_n"]) == ("clip-b32+dinov2-s", 250)
+    assert best["all_accuracy"] > 0.92
+    assert photos_ws.sql("SELECT run FROM runs ORDER BY run_id DESC LIMIT 1").item() == "photos/best"
+    closing = cli("features", "photos").out.partition("The classifier to use is photos/best.")[2]
+    assert f"Balanced accuracy is {100 * best['all_balanced_accuracy']:.1f} %" in closing
+    assert "Next: " in closing
+    assert photos_ws.fit("photos", head="best") == photos_ws.run("photos/best")
 
 
 def test_a_second_run_changes_nothing_loads_no_torch_and_prints_commands_that_work(photos_ws, data, tmp_path):
@@ -53,7 +65,7 @@ def test_a_second_run_changes_nothing_loads_no_torch_and_prints_commands_that_wo
     out = subprocess.check_output(
         [sys.executable, "-c", script, "features", data / "photos"], cwd=tmp_path, env=bare, text=True
     )
-    *commands, loaded_torch = out.partition("Next:\n")[2].splitlines()
+    *commands, loaded_torch = out.partition("To look closer:\n")[2].splitlines()
     assert loaded_torch == "False"
     assert contents(photos_ws.store.record) == before
     assert [shlex.split(line)[0] for line in commands] == [

@@ -32,7 +32,7 @@ BALANCED = remedies.named("post-hoc")
 TERMS = ("linear", "gaussian", "text", "log_prior")
 NEWTON_STEPS = 12
 # The rest were tuned on small and lopsided subsets of real photos.
-COMPONENTS = 128  # of each part, for the Gaussian head
+COMPONENTS = 160  # of each part, for the Gaussian head
 DOUBT = 3.0  # over √images: the signal that a part is granted, however it scores
 LEAST_PART = 0.2  # of the best part's weight. A part below it is left out, which spares `predict` an encoder
 POWER = 1.0
