@@ -6,6 +6,7 @@ from contextlib import contextmanager
 
 from workbench import hints
 from workbench.analysis import summary
+from workbench.audit.report import AuditReport
 from workbench.errors import WorkbenchError
 from workbench.features.encoders import Encoder
 from workbench.features.sources import digits
@@ -106,7 +107,7 @@ def run(store: Store, name: str, encoders: Sequence[Encoder]) -> None:
 def closing_words(store: Store, dataset: str) -> summary.Summary | None:
     """None for a data set without labels."""
     found = store.sql("SELECT run FROM leaderboard WHERE dataset = ? AND recommended", [dataset])["run"]
-    return summary.of(found[0], store.sql, []) if len(found) else None
+    return summary.of(found[0], store.sql, AuditReport(dataset, store.sql).headlines()) if len(found) else None
 
 
 def _best(store: Store, name: str, encoders: Sequence[Encoder]) -> None:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+from PIL import Image
 from pytest import approx
 from sklearn.metrics import balanced_accuracy_score, precision_score, recall_score
 
@@ -24,8 +25,8 @@ def prepare(page, ws):
         ws.add("photos", metadata=ids.with_columns(site=pl.lit("Oslo")), rename_class={"tulips": "tulip"})
 
 
-def answers(ws, run):
-    rows = ws.sql("FROM predictions WHERE run = ?", [run])
+def answers(ws, run, split="test"):
+    rows = ws.sql("FROM predictions_of(?, split := ?)", [run, split])
     return rows["label"].to_list(), rows["predicted"].to_list()
 
 
@@ -33,12 +34,22 @@ def count(ws, rows):
     return ws.sql(f"SELECT count(*) FROM {rows}").item()
 
 
-def balanced(ws, run):
-    return balanced_accuracy_score(*answers(ws, run))
+def balanced(ws, run, split="test"):
+    return balanced_accuracy_score(*answers(ws, run, split))
+
+
+def missed(ws, run, name):
+    return sum(label == name != called for label, called in zip(*answers(ws, run, "all"), strict=True))
+
+
+def are_darkest(rows, ws):
+    means = [np.asarray(Image.open(Path("photos", name)).convert("L")).mean() / 255 for name in rows["image_id"]]
+    return len(rows) == 5 and rows["brightness"].to_list() == approx(means, abs=0.02) and max(means) < 0.25
 
 
 def shows_score(out, ws, run):
-    return any(line.startswith(f"{run} ") and f"{balanced(ws, run):.4f}" in line for line in out.splitlines())
+    scores = [f"{balanced(ws, run, split):.4f}" for split in ("all", "test")]
+    return any(line.startswith(f"{run} ") and all(each in line for each in scores) for line in out.splitlines())
 
 
 def has_class_metrics(rows, ws):
@@ -70,11 +81,23 @@ def names_mostly(out, name):
 
 CHECKS = {
     "README.md": {
-        "workbench features photos": lambda out, ws: shows_score(out, ws, PLAIN) and "tulips (few images)" in out,
-        "run.mistakes": lambda made, ws: made["run"].name == PLAIN and len(made["run"].mistakes("tulips")) == 1,
+        "workbench features photos": lambda out, ws: (
+            shows_score(out, ws, "photos/best") and "tulips" in out.partition("explanation")[2]
+        ),
+        "run.mistakes": lambda made, ws: (
+            made["run"].name == PLAIN and len(made["run"].mistakes("tulips")) == missed(ws, PLAIN, "tulips") > 0
+        ),
     },
     "audit.md": {
         "label_suspects": lambda rows, ws: rows["images"].sum() == count(ws, "label_margins WHERE margin < 0") > 0,
+    },
+    "corrections.md": {
+        "ranking_metrics": lambda rows, ws: len(rows) == 5 and rows["auroc"].min() > 0.9,
+        "--recall roses": lambda out, ws: (
+            count(ws, "operating_points") == 2 and missed(ws, "roses-found", "roses") <= 8
+        ),
+        "--costs": lambda out, ws: count(ws, "operating_points WHERE run = 'cheap' AND goal = 'costs'") == 1,
+        "--name balanced": lambda out, ws: shows_score(out, ws, "balanced") and shows_score(out, ws, "estimated"),
     },
     "dashboard.md": {
         "matrix_of": lambda rows, ws: rows["n"].sum() == 50 and len(rows) == (3 + 1) * (3 + 2),
@@ -103,25 +126,27 @@ CHECKS = {
     },
     "guide.md": {
         "workbench features photos": lambda out, ws: "5 classes; 200 train, 50 test" in out,
-        "--name plain": lambda out, ws: shows_score(out, ws, "plain") and "tulips (few images)" in out,
+        "--name plain": lambda out, ws: shows_score(out, ws, "plain") and "tulips (" in out,
         "workbench audit": lambda out, ws: "daisy/10993818044_4c19b86c82.jpg" in out.partition("Duplicates")[2],
         "--name cleaned": lambda out, ws: (
             {"tulips": 8, "daisy": 87}.items() <= dict(ws.run("cleaned").classes["class", "train_count"].rows()).items()
         ),
-        "compare cleaned fixed": lambda out, ws: "can't tell fixed from cleaned" in out and " of 50 images" in out,
+        "compare cleaned fixed": lambda out, ws: (
+            ws.compare("cleaned", "fixed").verdict[:40] in out and " of 249 " in out
+        ),
         "predict fixed": lambda out, ws: (
             names_mostly(out, "tulips") and "tulips" not in pl.read_csv("roses.csv")["predicted"]
         ),
-        "export fixed": lambda out, ws: (
-            names_mostly(out, "tulips") and "<h1>fixed</h1>" in Path("report.html").read_text()
-        ),
+        "export final": lambda out, ws: names_mostly(out, "tulips") and "cleaned" in Path("report.html").read_text(),
     },
     "heads.md": {
         "--head gda": lambda out, ws: (
             balanced(ws, "photos/clip-b32/gda") > 0.8 and set(ws.run("few").classes["train_count"]) == {8}
         ),
         "workbench sweep": lambda out, ws: count(ws, "sweep_cells WHERE imbalance = 'longtail:20'") == 2 * 2,
-        "workbench correct": lambda out, ws: shows_score(out, ws, "balanced") and shows_score(out, ws, "estimated"),
+        "--head best": lambda out, ws: (
+            shows_score(out, ws, "photos/best") and shows_score(out, ws, "photos/best/refit")
+        ),
         "flowers.txt": lambda out, ws: count(ws, "prompt_embeddings WHERE text = 'a rose in bloom'") == 1,
         "GDA()": lambda made, ws: made["head"].score(made["test"].vectors, made["test"].labels) > 0.85,
     },
@@ -149,6 +174,7 @@ CHECKS = {
         "prompt_ensemble": has_the_ensembles_accuracy,
         "list_inner_product": has_the_neighbours,
     },
+    "shortcuts.md": {"ORDER BY brightness": are_darkest},
     "training.md": {
         "training_summary": lambda rows, ws: rows["run", "last_epoch"].rows() == [("photos/clip-b32/prompt", 30)],
     },

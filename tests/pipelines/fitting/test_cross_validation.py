@@ -95,7 +95,7 @@ def test_a_refit_learns_from_the_test_images_and_keeps_the_held_out_scores(ws):
     assert right[0] < right[1] == 60
 
 
-@pytest.mark.parametrize("options", [{}, {"head": "best"}, {"head": "prompt", "start": "random"}])
+@pytest.mark.parametrize("options", [{}, {"head": "best"}])
 def test_balancing_by_site_lifts_the_images_that_break_the_pattern(ws, options):
     random = np.random.default_rng(0)
     labels = np.arange(800) % 2

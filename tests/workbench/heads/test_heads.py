@@ -10,7 +10,7 @@ from sklearn.metrics import recall_score
 
 from tests.synthetic import blobs
 from workbench.devices import best_device
-from workbench.heads import GDA, LinearProbe, PromptHead, ZeroShot, linear
+from workbench.heads import GDA, LinearProbe, PromptHead, ZeroShot, linear, prompt
 from workbench.heads.matrix import Examples, unit
 from workbench.sampling import remedies
 
@@ -138,3 +138,17 @@ def test_degenerate_data_gives_finite_answers(head, counts, constant):
     assert np.isfinite(fitted.decision_function(x)).all()
     if constant.start and head is not PromptHead:  # 30 steps from a random start learn little
         assert fitted.score(x, y) > 0.95
+
+
+def test_the_prompt_head_weighs_each_pair_of_class_and_stratum_equally():
+    random = np.random.default_rng(0)
+    labels = np.arange(800) % 2
+    sites = np.where(random.random(800) < 0.93, labels, 1 - labels)
+    x = unit(random.normal(size=(800, 4)) + np.column_stack([1.6 * labels - 0.8, 4 * sites - 2, np.zeros((800, 2))]))
+    x, odd, right = x.astype(np.float32), sites != labels, []
+    for strata in (None, sites):
+        train = Examples(x[None], labels, np.full(800, -1), 2, strata=strata)
+        settings = prompt.Hyperparameters(epochs=60, learning_rate=0.05)
+        head = prompt.fit(train, None, remedies.named("none"), settings, 0, best_device()).head
+        right.append((head.logits(x[odd]).argmax(axis=1) == labels[odd]).mean())
+    assert right[1] > right[0] + 0.2
