@@ -12,8 +12,8 @@ from workbench.sampling.remedies import ABSENT
 
 CLEANER_C = 3  # wrong labels make validation choose a stronger penalty than the others need
 FEWEST_KEPT, SHARE_KEPT = 10, 0.1  # of a class, however doubtful. Most labels of a rare class may be strays
-# So few take a moment to look at, and are listed even if no label seems wrong, unless their margins are narrow.
-FEWEST_LISTED, NARROW = 10, -0.5
+# The estimate misses errors that look like hard images, so this many are listed unless their margins are narrow.
+FEWEST_LISTED, SHARE_LISTED, NARROW = 10, 0.01, -0.5
 
 
 def judge(train: Examples, test_vectors: Floats, test_labels: Integers, device: torch.device) -> LabelNoise:
@@ -43,7 +43,8 @@ def judge(train: Examples, test_vectors: Floats, test_labels: Integers, device: 
 def cut(found: LabelNoise) -> float:
     """The margin under which the audit lists an image."""
     wide = np.sort(found.margin[found.margin < NARROW])
-    return max(found.cut, float(wide[FEWEST_LISTED]) if len(wide) > FEWEST_LISTED else NARROW)
+    fewest = max(FEWEST_LISTED, round(SHARE_LISTED * len(found.margin)))
+    return max(found.cut, float(wide[fewest]) if len(wide) > fewest else NARROW)
 
 
 def _trusted(margins: Floats, labels: Integers) -> Mask:

@@ -24,10 +24,10 @@ SMALLEST_SPREAD = 0.05  # of a logarithm: distances within 5 % of each other are
 
 # reason: (property, the value that it must be under however the others look). In order of precedence.
 FLAWS = {
-    "blank": ("contrast", 0.01),  # two or three grey levels
-    "tiny": ("size", 112),  # half of what the encoders see
-    "dark": ("brightness", 0.2),
-    "blurred": ("sharpness", 0.2),
+    "blank": (pl.col("contrast"), 0.01),  # two or three grey levels
+    "tiny": (pl.col("size"), 112),  # half of what the encoders see
+    "dark": (pl.col("brightness") + 2 * pl.col("contrast"), 0.4),  # the highlights: a flower on black is not dark
+    "blurred": (pl.col("sharpness"), 0.2),
 }
 SHARE_OF_USUAL = 0.5  # and this share of the data set's lower quartile, and of its class's median
 WORST_SCORE = 100.0  # which a property of 0 gets
@@ -49,9 +49,8 @@ def find(images: pl.DataFrame, vectors: Floats) -> pl.DataFrame:
     ).drop_nulls("reason")
 
 
-def _shortfall(name: str, ceiling: float) -> pl.Expr:
+def _shortfall(value: pl.Expr, ceiling: float) -> pl.Expr:
     """A property's limit over its value."""
-    value = pl.col(name).cast(pl.Float64)
     in_class = pl.when(pl.col("label").is_not_null(), value.count() >= FEWEST_IN_CLASS).then(value.median())
     usual = pl.min_horizontal(value.quantile(0.25, "higher"), in_class.over("label"))
     limit = pl.min_horizontal(SHARE_OF_USUAL * usual, ceiling)

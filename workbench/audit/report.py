@@ -41,7 +41,7 @@ class AuditReport(Queries):
         estimate += " is wrong" if wrong == 1 else " are wrong"
         if wrong >= suspects:
             return f"{estimate}, so the whole list is worth a look."
-        return f"{estimate}. They gather at the top, so stop near rank {wrong:,}: below it, most are just hard images."
+        return f"{estimate}. They gather at the top: go on past rank {wrong:,} only while you keep finding them."
 
     def outliers_finding(self) -> Finding:
         if self.totals["wrong_labels"] is None:

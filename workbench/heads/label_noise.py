@@ -6,8 +6,8 @@ grows sure, and the second doesn't, so a mixture can tell their shares:
     P(label | image) = (1 - e) · p(label) + e · (λ · P(mistaken for a lookalike) + (1 - λ) · P(a slip at random))
 
 p is the head's softmax at a fitted temperature. People err more on hard images, so the odds of e go as (1 - max p)^γ.
-The temperature, e, λ and γ are fitted to the labels. Errors that go only to a lookalike, or to the one other class, and
-fade as the head grows sure, are just what hard images give. So γ is held toward 0 in those cases.
+The temperature, e, λ and γ are fitted to the labels. Between two classes, errors that fade as the head grows sure
+are just what hard images give, so γ is held toward 0 where the classes are few.
 """
 
 from dataclasses import dataclass
@@ -98,7 +98,7 @@ class _Mixture:
     def at(self, parameters: Floats) -> tuple[Floats, Floats, float]:
         """The probabilities of each label arising rightly and wrongly, and the mean of e."""
         log_scale, log_odds, lookalike_share, steepness = parameters
-        steepness *= STEEPEST * min(1, 2 * (1 - lookalike_share)) * self.choice
+        steepness *= STEEPEST * self.choice
         p = np.exp(self.gaps * np.exp(log_scale))
         p[self.top] = 0
         others = p.sum(axis=0)  # so that 1 - max p doesn't round to 0

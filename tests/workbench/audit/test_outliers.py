@@ -6,7 +6,7 @@ from tests.synthetic import blobs
 from workbench.audit import outliers
 
 SIZES = [500, 200, 100, 12, 12, 12]
-USUAL = {"contrast": 0.2, "size": 300, "brightness": 0.5, "sharpness": 0.4}
+USUAL = {"contrast": 0.1, "size": 300, "brightness": 0.5, "sharpness": 0.4}
 
 
 def world(seed, junk=0):
@@ -60,6 +60,10 @@ def test_a_flaw_counts_only_where_it_is_unusual(reason, name, low):
     assert with_low([0, 1, 99]) == dict.fromkeys([0, 1, 99], reason)
     assert with_low(range(100)) == with_low(range(40)) == {}
     assert with_low([0, *range(90, 100)]) == {0: reason}  # usual for its class
+
+
+def test_a_bright_thing_on_black_is_not_dark():
+    assert reasons(["a"] * 30, brightness=[0.1] + [0.5] * 29, contrast=[0.2] * 30) == {}
 
 
 def test_an_image_that_is_only_smaller_than_large_ones_is_not_tiny():
