@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
+import polars as pl
+
 from workbench.features import decoding, reading
 from workbench.store import Store, datasets
 
@@ -28,6 +30,12 @@ def of_images(store: Store, dataset: str, image_ids: Sequence[str]) -> list[str 
            WHERE dataset = ? AND image_id IN (SELECT unnest(?::VARCHAR[])) ORDER BY file, file_row""",
         [dataset, list(image_ids)],
     )
+    found = dict(zip(places["image_id"], of_files(places), strict=True))
+    return [found.get(image_id, Missing("no longer in the data set")) for image_id in image_ids]
+
+
+def of_files(places: pl.DataFrame) -> list[str | Missing]:
+    """The same for rows (image_hash, file, file_row)."""
     made = {key: picture for key in places["image_hash"] if (picture := _kept.get(key))}
     new = places.filter(~places["image_hash"].is_in(list(made)))
     with ThreadPoolExecutor() as pool:
@@ -36,8 +44,7 @@ def of_images(store: Store, dataset: str, image_ids: Sequence[str]) -> list[str 
     if len(_kept) > KEPT:
         _kept.clear()
     _kept.update((key, picture) for key, picture in made.items() if isinstance(picture, str))
-    found = {image_id: made[key] for image_id, key in places.select("image_id", "image_hash").rows()}
-    return [found.get(image_id, Missing("no longer in the data set")) for image_id in image_ids]
+    return [made[key] for key in places["image_hash"]]
 
 
 def _thumbnail(handle: reading.Handle, image_hash: str) -> str | Missing:

@@ -12,7 +12,12 @@ STYLE = Path(__file__).with_suffix(".css")
 
 def html(store: Store, dataset: str, image_ids: Sequence[str], captions: Sequence[str], size: int = 88) -> str:
     """One tile per image, at least `size` pixels wide. Captions are text, and may have several lines."""
-    pictures = thumbnails.of_images(store, dataset, image_ids)
+    return of_pictures(image_ids, thumbnails.of_images(store, dataset, image_ids), captions, size)
+
+
+def of_pictures(
+    image_ids: Sequence[str], pictures: Sequence[str | thumbnails.Missing], captions: Sequence[str], size: int
+) -> str:
     tiles, missing = [], []
     for image_id, picture, caption in zip(image_ids, pictures, captions, strict=True):
         if isinstance(picture, thumbnails.Missing):
