@@ -26,7 +26,7 @@ PLANTS = {
     "solar": (("defect", "fine"), "cell_type", "mono", 200),
     "clothing": (("T-Shirt", "Longsleeve"), "brightness", None, 200),
 }
-AGREEING = (0.9, 0.95)
+AGREEING = {"solar": (0.8, 0.9, 0.95), "clothing": (0.9,)}
 
 
 def run(bench: Bench) -> None:
@@ -40,9 +40,10 @@ def run(bench: Bench) -> None:
                 measure(bench, ws, dataset)
     if bench.wants("alarms"):
         alarms(bench, ws)
-    for dataset in PLANTS:
-        for agreeing in AGREEING if bench.wants(f"planted {dataset}") else ():
-            planted(bench, ws, dataset, agreeing)
+    for dataset, shares in AGREEING.items():
+        for agreeing in shares:
+            if bench.wants(f"planted {dataset} {agreeing}"):
+                planted(bench, ws, dataset, agreeing)
 
 
 def sample(ws: Workspace, dataset: str) -> tuple[pl.DataFrame, list[tuple[str, reading.Handle]]]:

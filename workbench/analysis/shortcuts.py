@@ -13,7 +13,7 @@ from workbench.store.queries import Fetch, Queries
 from workbench.wording import count, percent, quoted
 
 ROOM = 5  # shortcuts with a paragraph of their own
-TRAINED_HEADS = ("linear", "prompt", "gda")
+WEIGHING_HEADS = ("linear", "prompt", "best")  # those that take balance_by
 
 Row = Mapping[str, Any]
 
@@ -88,7 +88,7 @@ class ShortcutReport(Queries):
         if row["verdict"] != "leans" or self._balances(row):
             return {}
         run = self.row("search")
-        head = {"head": run["model"] if run["model"] in (*TRAINED_HEADS, "best") else "linear"}
+        head = {"head": run["model"] if run["model"] in WEIGHING_HEADS else "linear"}
         encoder = {"encoder": run["encoder"]} if run["encoder"] and run["model"] != "best" else {}
         return head | encoder | {"balance_by": row["key"]}
 

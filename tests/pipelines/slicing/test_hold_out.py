@@ -101,3 +101,13 @@ def test_a_run_that_cannot_be_fitted_again_is_refused(ws):
         hold_out(ws.store, imported, "site")
     with pytest.raises(WorkbenchError, match=f"the run that it corrects, '{run}'"):
         hold_out(ws.store, ws.correct(run, strength=1).name, "site")
+
+
+@pytest.mark.parametrize(
+    "options", [{"head": "linear", "C": 1, "balance_by": "site"}, {"head": "best"}, {"head": "gda"}]
+)
+def test_other_heads_are_fitted_again_with_their_settings(ws, options):
+    add(ws)
+    scores = hold_out(ws.store, ws.fit("pets", **options).name, "site").scores
+    assert scores.filter("clear")["value"].to_list() == ["c"]
+    assert scores["accuracy_in_training"].min() > 0.9
