@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from workbench import hints
-from workbench.analysis import abstention, priors
+from workbench.analysis import abstention, operating_points, priors
 from workbench.arrays import Floats
 from workbench.errors import examples
 from workbench.pipelines.inference import answers, classifier
@@ -54,6 +54,7 @@ def predict(
     floors: Floats = np.zeros(len(run.classes))
     if evidence is not None and min_precision is not None:
         floors = abstention.for_run(run, evidence, shift, shares, min_precision)
+        operating_points.note_abstention(run, evidence, floors)
         if never := [name for name, floor in zip(run.classes, floors, strict=True) if np.isinf(floor)]:
             log.warning(
                 f"The validation images can't show a precision of {min_precision:g} for {examples(never, most=10)}, "

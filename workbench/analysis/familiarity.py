@@ -5,7 +5,7 @@ its images to their nearest peers, so a rare class gets a wider one. A common ma
 """
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +13,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from workbench.arrays import Floats, Integers, Mask
+from workbench.heads import distances
 from workbench.sampling import thinning
 
 FALSE_ALARMS = 0.02  # well below the 5 % to stay under, because a few hundred images set the margin only roughly
@@ -27,7 +28,6 @@ NEVER_TOO_WIDE = 0.8  # though not below this: unrelated photos lie further apar
 NORMAL_IQR = 1.349  # in standard deviations
 SMALLEST_RADIUS = 0.05  # half precision moves a vector by less
 PREFIX = "familiarity."  # of a reference's arrays among a run's weights
-BLOCK = 2**22  # distances in memory at a time
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class Reference:
         """How far each unit vector (n, d) lies outside the radii. Above 0, it is unfamiliar."""
         if not self.is_calibrated:
             return np.zeros(len(vectors), np.float32)
-        beyond = [(block - self.radii).min(axis=1) for _, block in _distances(vectors, self.vectors)]
+        beyond = [(block - self.radii).min(axis=1) for _, block in distances.blocks(vectors, self.vectors)]
         return np.concatenate([np.empty(0, np.float32), *beyond])
 
     def p_values(self, scores: Floats) -> Floats:
@@ -91,7 +91,7 @@ def build(vectors: Floats, labels: Integers, units: Integers) -> Reference:
 
     def nearest(rows: Integers, among: Integers, radii: Floats | float = 0) -> Floats:
         found = []
-        for part, block in _distances(vectors[rows], vectors[among]):
+        for part, block in distances.blocks(vectors[rows], vectors[among]):
             block[(units[rows[part], None] == units[among]) | (block < math.sqrt(COPY) * typical)] = np.inf
             found.append((block - radii).min(axis=1))
         return np.concatenate(found)
@@ -121,23 +121,23 @@ def build(vectors: Floats, labels: Integers, units: Integers) -> Reference:
     return Reference(vectors, radii, np.sort(nearest(held, everything, radii)))
 
 
-def _expected_bound(distances: Floats, typical: float, pooled_variance: float) -> float:
+def _expected_bound(nearest: Floats, typical: float, pooled_variance: float) -> float:
     """Student's prediction bound for a class's distances. Few lean on a typical one and the pooled variance."""
-    n = len(distances)
+    n = len(nearest)
     freedom = max(n - 1, 0) + POOLED_FREEDOM
-    variance = ((n * distances.var() if n else 0) + POOLED_FREEDOM * pooled_variance) / freedom
-    mean = (distances.sum() + typical) / (n + 1)
+    variance = ((n * nearest.var() if n else 0) + POOLED_FREEDOM * pooled_variance) / freedom
+    mean = (nearest.sum() + typical) / (n + 1)
     return float(mean + stdtrit(freedom, 1 - FALSE_ALARMS) * math.sqrt(variance * (1 + 1 / (n + 1))))
 
 
-def _are_strays(scores: Floats, distances: Floats, vectors: Floats) -> Mask:
+def _are_strays(scores: Floats, nearest: Floats, vectors: Floats) -> Mask:
     """Junk among the training images, which would widen the margin to let in more of its kind.
 
     A stray scores above Tukey's fence, and its nearest image is further away than two random ones are from each other.
     """
     lower, upper = np.quantile(scores, [0.25, 0.75])
     between_any = 2 - 2 * np.square(vectors.mean(axis=0)).sum()
-    strays: Mask = (scores > upper + 1.5 * (upper - lower)) & (np.square(distances) > between_any)
+    strays: Mask = (scores > upper + 1.5 * (upper - lower)) & (np.square(nearest) > between_any)
     return strays
 
 
@@ -145,7 +145,7 @@ def _typical_distance(vectors: Floats, classes: list[Integers], units: Integers)
     """The root mean square distance between two images of one class and different units, or 0 if there are none."""
     total = pairs = 0.0
     for rows in classes:
-        for part, block in _distances(vectors[rows], vectors[rows]):
+        for part, block in distances.blocks(vectors[rows], vectors[rows]):
             apart = block[units[rows[part], None] != units[rows]]
             total, pairs = total + np.square(apart).sum(dtype=np.float64) / len(rows), pairs + len(apart) / len(rows)
     return math.sqrt(total / pairs) if pairs else 0.0
@@ -159,13 +159,3 @@ def _margin(scores: Floats) -> float:
     # Too few for that quantile.
     bound = scores.mean() + stdtrit(n - 1, 1 - FALSE_ALARMS) * scores.std(ddof=1) * math.sqrt(1 + 1 / n)
     return float(max(scores.max(), bound))
-
-
-def _distances(vectors: Floats, others: Floats) -> Iterator[tuple[slice, Floats]]:
-    """Euclidean distances between unit vectors, for some rows of `vectors` at a time."""
-    step = max(1, BLOCK // len(others))
-    for first in range(0, len(vectors), step):
-        block = vectors[first : first + step].astype(np.float32, copy=False) @ others.T
-        block *= -2
-        block += 2
-        yield slice(first, first + step), np.sqrt(np.maximum(block, 0, out=block), out=block)
