@@ -23,8 +23,8 @@ FEWEST_HELD_OUT = 5
 COPY = 0.1  # of the mean squared distance within a class. Nearer images are taken for edits of one picture
 POOLED_FREEDOM = 10  # how many of a class's images the pooled variance counts for
 # A class of odds and ends would vouch for everything, so a radius ends this many deviations above the median distance,
-WIDEST_CLASS = 3
-NEVER_TOO_WIDE = 0.8  # though not below this: unrelated photos lie further apart in all the built-in encoders
+WIDEST_CLASS = 2.5
+NEVER_TOO_WIDE = 0.75  # though not below this: unrelated photos lie further apart in all the built-in encoders
 NORMAL_IQR = 1.349  # in standard deviations
 SMALLEST_RADIUS = 0.05  # half precision moves a vector by less
 PREFIX = "familiarity."  # of a reference's arrays among a run's weights
