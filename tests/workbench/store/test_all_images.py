@@ -109,3 +109,14 @@ def test_only_the_balanced_comparison_allows_for_the_folds_shared_training_image
     assert row["p_value"] == pytest.approx(stats.binomtest(less, less + more).pvalue)
     assert row["balanced_difference"] == pytest.approx(row["difference"])
     assert row["balanced_p_value"] == pytest.approx(2 * special.betainc(0.8 * more, 0.8 * less + 1, 0.5))
+
+
+@pytest.mark.parametrize("wanted", [[], ["image3", "image200"]])
+def test_paired_can_be_joined_to_a_few_images(ws, wanted):
+    add_drawn_dataset(ws)
+    add_folded_run(ws, "a")
+    add_folded_run(ws, "b", seed=1)
+    few = pl.DataFrame({"image_id": wanted}, schema={"image_id": pl.String})
+    query = "FROM paired('a', 'b', split := 'all') JOIN (FROM few LIMIT 2) USING (image_id)"
+    assert set(ws.sql(query, few=few)["image_id"]) == set(wanted)
+    assert ws.compare("a", "b").slices.is_empty()

@@ -9,7 +9,9 @@ CREATE MACRO paired(a, b, split := 'test', shared := false) AS TABLE
             y.predicted AS predicted_b,
             x.confidence AS confidence_a,
             y.confidence AS confidence_b,
-            x.image_id IS NOT NULL AND y.image_id IS NOT NULL AS in_both
+            x.image_id IS NOT NULL AND y.image_id IS NOT NULL AS in_both,
+            -- A window, since a join on the result would otherwise filter one side first, and the sides would differ.
+            bool_and(x.image_id IS NOT NULL AND y.image_id IS NOT NULL) OVER () AS all_in_both
         FROM predictions_of(a, split := split) AS x
         FULL JOIN predictions_of(b, split := split) AS y ON x.image_id = y.image_id AND x.label = y.label
     ), (
@@ -18,7 +20,7 @@ CREATE MACRO paired(a, b, split := 'test', shared := false) AS TABLE
         WHERE r.run_id = run_id_of(a) OR r.run_id = run_id_of(b)
     )
     WHERE CASE
-        WHEN in_both AND same_images THEN true
+        WHEN all_in_both AND same_images THEN true
         WHEN shared AND same_dataset THEN in_both
         ELSE error('Runs ''' || a || ''' and ''' || b || ''' were scored on different images or labels. '
             || 'Within one data set, the option "shared" takes the images that they have in common. '
