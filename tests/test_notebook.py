@@ -35,7 +35,7 @@ def test_it_goes_from_a_folder_to_a_diagnosis_a_fix_and_predictions(data, tmp_pa
     plain = workbench.open().run("photos/clip-b32/linear/none")
     assert re.search(r'Embedding photos with clip-b32 <progress value="\d+"', client.updates)
     assert "<b>tulips: " in shown("plain = ")
-    assert shown("plain = ").count("<svg") == 3
+    assert shown("plain = ").count("<svg") == 4
     assert "vega" in shown("plain.confusion()")
     assert shown("plain.mistakes(").count("<img") == len(plain.mistakes(label="tulips")) > 0
     assert "labels are suspect" in shown("ws.audit(")

@@ -133,12 +133,13 @@ class Run:
         return Images(self.store, self.dataset, self._report().rows("guesses", predicted=self._class(predicted)))
 
     def predict(self, paths: Any, *, prior: Any = None, min_precision: float | None = None) -> pl.DataFrame:
-        """Label images, given as files or folders: path, predicted, confidence, best_guess and note.
+        """Label images, given as files or folders: path, predicted, confidence, best_guess, note and unfamiliar.
 
         A head also takes vectors: a table or a NumPy file, a frame, or a matrix.
 
         `prior` is the class shares to expect, as `Workspace.correct` takes them. With `min_precision`, the run abstains
-        below each class's confidence threshold for that precision.
+        on unfamiliar images, which are unlike its training images, and below each class's confidence threshold for that
+        precision.
         """
         from workbench.pipelines.inference.predict import predict
 
@@ -258,6 +259,7 @@ class Audit:
         self.totals = self._report.totals
         self.suspects = self._report.rows("suspects")  # the most doubtful label first
         self.duplicates = self._report.rows("duplicates")
+        self.outliers = self._report.rows("outliers")  # the clearest first
         self._report.map_points()  # kept, since the views are empty once the data set changes
 
     @property
@@ -272,7 +274,8 @@ class Audit:
         return reports.image_map(self._report, by_error=by_error)
 
     def __repr__(self) -> str:
-        return f"{self._report.suspects_finding()}\n{self._report.duplicates_finding()}"
+        report = self._report
+        return f"{report.suspects_finding()}\n{report.duplicates_finding()}\n{report.outliers_finding()}"
 
     def _repr_html_(self) -> str:
         from workbench.display import reports

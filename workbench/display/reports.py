@@ -117,6 +117,7 @@ def _grid(store: Store, dataset: str, rows: pl.DataFrame) -> Markup:
 
 _CAPTIONS: dict[str, Any] = {
     "label": str,
+    "reason": str,
     "predicted": "→ {}".format,
     "mistaken_for": "→ {}".format,
     "suggested": "→ {}".format,

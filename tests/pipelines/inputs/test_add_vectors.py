@@ -109,7 +109,7 @@ def test_vectors_that_are_computed_again_change_nothing_and_another_models_are_r
 
 def test_a_second_models_vectors_join_the_same_images(own):
     assert own.add({"ids": COLUMNS["id"][::-1], "X": X[::-1, :8]}, name="d", vectors="half").revision == 1
-    assert own.compare(own.fit("d"), own.fit("d", encoder="half")).scores["n"] == 24
+    assert own.compare(own.fit("d"), own.fit("d", encoder="half")).scores["n"] == 120
     assert np.corrcoef(stored(own, encoder="half")["vector"][0], X[0, :8])[0, 1] > 0.999
 
 

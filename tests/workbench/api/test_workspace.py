@@ -89,7 +89,7 @@ def test_add_run_diagnoses_and_import_takes_a_frame(toy):
     )
     imported = toy.import_("toy", frame.to_pandas(), name="frame", train_counts="dataset")
     assert len(imported.diagnosis) > 0
-    assert imported.diagnosis.equals(toy.run("arrays").diagnosis)
+    assert imported.diagnosis.drop("command").equals(toy.run("arrays").diagnosis.drop("command"))
 
 
 def test_sql_sees_frames(toy):

@@ -61,6 +61,6 @@ def test_every_interface_orders_classes_alike_and_no_error_is_dropped(ws, tmp_pa
     order = run.classes["class"].to_list()
     assert [row["class"] for row in cli("report", "r", "--format", "json").rows] == order
     page = (tmp_path / "page.html").read_text(encoding="utf-8")
-    assert [name for name in re.findall("<tr><td>(.*?)</td>", page) if name in classes] == order
+    assert [name for name in re.findall("<tr><td>(.*?)</td>", page.split("</table>")[0]) if name in classes] == order
     cells = re.findall(r'aria-label="[^"]* called [^"]*: (\d+)"', page)
     assert sum(map(int, cells)) == run.scores["n"]
