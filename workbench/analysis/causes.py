@@ -26,7 +26,7 @@ SUSPECT_SHARE = 0.08  # of a class
 INDISTINCT = 1 / 3  # errors between two classes, where a coin makes 1 / 2
 SIZE_RATIO = 4  # beyond it, the smaller class may only lack images
 TWO_GROUPS = 3.7  # standard deviations
-LIKELY_CONFUSION, SURE_CONFUSION = 0.03, 0.2  # of a class, at the lower end of its interval
+SURE_CONFUSION = 0.2  # of a class, at the lower end of its interval
 
 
 @dataclass(frozen=True)
@@ -234,23 +234,27 @@ def _features(row: Row, run: RunEvidence) -> Cause | None:
     name, indistinct = row["class"], _is_indistinct(row, run)
     if _figure(row) == "recall" or indistinct:
         errors = _misses(row) - row["fixed"] + row["broken"]
-        other, confused, low = row["rival"], row["confused"], row["confused_low"]
+        other, confused = row["rival"], row["confused"]
         text = f"{confused:,} of {row['support']:,} {name} images are called {other}"
         text += ", even with no prior against it" if row["correctable"] and not run.zero_shot else ""
     else:
-        errors, other, confused, low = _false_alarms(row), row["source"], row["taken"], row["taken_low"]
+        errors, other, confused = _false_alarms(row), row["source"], row["taken"]
         text = f"{confused:,} of the {row['called']:,} images that are called {name} are {other}"
     if errors < FEWEST_ERRORS:
         return None
     if indistinct:
         back = f"{row['confused_back']:,} of {run.classes[other]['support']:,} {other} images are called {name}"
-        text = f"{text}, and {back}: the two can barely be told apart."
-    elif 3 * confused >= errors:
+        text = f"{text}, and {back}: the two can barely be told apart. If you can't either, merge them."
+        sure = row["confused_low"] > SURE_CONFUSION
+        return Cause("features", _certainty(confused >= 2 * FEWEST_ERRORS, sure), text, other=other)
+    if 3 * confused >= errors:
         text += ": to this model the two look alike."
     else:
-        text, low = f"The run {_errs(row)}. No one class accounts for that, though {other} does most.", 0
-    likely = low > LIKELY_CONFUSION and confused >= 2 * FEWEST_ERRORS and (indistinct or not _has_at_most(row, FEW))
-    return Cause("features", _certainty(likely, indistinct and low > SURE_CONFUSION), text, other=other)
+        text = f"The run {_errs(row)}. Several classes are involved, most often {other}."
+    if is_scarce := _has_at_most(run.classes[other], FEW):
+        text += f" {other} has few training images, so more of those may help too."
+    likely = _is_surely_weak(row) and errors >= 2 * FEWEST_ERRORS and not (is_scarce or _has_at_most(row, FEW))
+    return Cause("features", _certainty(likely, sure=False), text, other=other)
 
 
 def _trade(row: Row, run: RunEvidence) -> Cause | None:

@@ -44,19 +44,16 @@ SELECT
     coalesce(back.n, 0) AS confused_back,
     s.source,
     coalesce(s.taken, 0) AS taken,
-    coalesce(wilson(s.taken, m.predicted_count, -1), 0) AS taken_low,
     coalesce(t.support, 0) AS test_support,
     coalesce(t.predicted_count, 0) AS test_called,
     coalesce(t.correct, 0) AS test_correct,
     t.recall AS test_recall,
     t.recall_high AS test_recall_high,
     t."precision" AS test_precision,
-    wilson(t.correct, t.predicted_count, 1) AS test_precision_high,
     coalesce(v.support, 0) AS validation_support,
     coalesce(v.predicted_count, 0) AS validation_called,
     coalesce(v.correct, 0) AS validation_correct,
-    v.recall AS validation_recall,
-    v."precision" AS validation_precision
+    v.recall AS validation_recall
 FROM (FROM run_classes WHERE run = $run) AS c
 LEFT JOIN class_metrics_of('counts') AS m ON m.class = c.class
 LEFT JOIN class_metrics_of('corrected_counts') AS a ON a.class = c.class

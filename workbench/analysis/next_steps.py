@@ -40,7 +40,8 @@ class Means:
     run: StoredRun
     can_fit: bool  # it has labelled training images
     has_unlabelled: bool
-    lacks_strongest: bool  # it has pictures, and not all their vectors of STRONGEST
+    has_pictures: bool  # and not only vectors
+    lacks_strongest: bool  # some labelled image has no vector of STRONGEST
     test_folder: str | None  # one that holds the test images and no others
 
 
@@ -52,7 +53,8 @@ def means_of(reader: Reader, run: StoredRun) -> Means:
         run,
         can_fit=labelled.filter(~tested)["label"].n_unique() > 1,
         has_unlabelled=len(labelled) < len(images),
-        lacks_strongest=has_pictures and len(vectors.lacking(reader, STRONGEST, labelled, mirrored=False)) > 0,
+        has_pictures=has_pictures,
+        lacks_strongest=len(vectors.lacking(reader, STRONGEST, labelled, mirrored=False)) > 0,
         test_folder=_own_folder(images.filter(tested), images.filter(~tested)) if has_pictures else None,
     )
 
@@ -67,7 +69,7 @@ def after(cause: str, name: str, other: str | None, means: Means, *, correctable
     if cause == "shift":
         return _look_at_test(means)
     if cause == "features":
-        return _better_features(name, other, means)
+        return _better_features(means)
     return _more_images(name, means)
 
 
@@ -94,20 +96,18 @@ def _look_at_test(means: Means) -> NextStep:
     return NextStep(text, "slices")
 
 
-def _better_features(name: str, other: str | None, means: Means) -> NextStep:
-    run, merge = means.run, f" If you can't tell {name} from {other} yourself, merge them." if other else ""
-    if run.model != "best" and means.can_fit:
-        text = "Fit the best head, which chooses among the cached encoders."
-        if run.model == "zeroshot":
-            text = "The prompts fall short: fit a head on your labels, or reword the classes."
-        return NextStep(text + merge, "fit", {"head": "best"})
-    if run.model == "zeroshot":
-        return NextStep(f"Reword the classes, or label some training images.{merge}")
-    if run.model == "best" and means.lacks_strongest:
-        text = f"Embed with the stronger {STRONGEST}, and fit the best head again.{merge}"
+def _better_features(means: Means) -> NextStep:
+    model = means.run.model
+    if model == "zeroshot" and not means.can_fit:
+        return NextStep("The prompts fall short: reword the classes, or label some training images.")
+    if model == "zeroshot":
+        return NextStep("The prompts fall short: fit a head on your labels.", "fit", {"head": "best"})
+    if model != "best" and means.can_fit and means.has_pictures:
+        return NextStep("Fit the best head, which chooses among the cached encoders.", "fit", {"head": "best"})
+    if model == "best" and means.has_pictures and means.lacks_strongest:
+        text = f"Embed with the stronger {STRONGEST}, and fit the best head again."
         return NextStep(text, "embed", {"encoder": STRONGEST})
-    text = f"Check the labels, or try other features.{merge}"
-    return NextStep(text, "audit" if means.can_fit else None)
+    return NextStep("Try stronger features, and check the labels.", "audit" if means.can_fit else None)
 
 
 def _more_images(name: str, means: Means) -> NextStep:
