@@ -17,7 +17,7 @@ from workbench.store import datasets, vectors
 
 TRIALS = 20
 ENCODERS = ("clip-b32", "resnet18")  # in turn. Lookalikes always get the second, which is weaker
-ALTERED_IMAGES, SIDE = 400, 224
+ALTERED_IMAGES, SIDE = 200, 224
 ALTERATIONS: dict[str, Callable[[Image.Image], Image.Image]] = {
     "blurred": lambda image: image.filter(ImageFilter.GaussianBlur(5)),
     "darkened": lambda image: ImageEnhance.Brightness(image).enhance(0.04),

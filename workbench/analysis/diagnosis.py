@@ -12,6 +12,8 @@ def diagnose(store: Store, name: str) -> bool:
     The evidence is the cross-validated predictions of all images, or else those of validation. A run that has neither
     is described from its test predictions, which is marked, and nothing is tuned on them.
     """
+    if not store.writable:  # what is stored stays, even by an earlier method
+        return False
     with store.read() as reader:
         run = runs.get(reader, name)
         split = _split(reader, run)

@@ -98,9 +98,11 @@ def _sample(reader: Reader, run: StoredRun, split: str, among: list[str]) -> Poo
         return None
     is_whole = split != "validation" and run.imbalance in (None, thinning.NONE)
     pool = cross_validation.labelled(reader, run.dataset) if is_whole else validation.pool(reader, run.dataset)
-    if pool.images.is_empty():
-        return None
-    pool = pool.take(pool.rows_kept(run.imbalance or thinning.NONE, run.seed or 0))
+    if run.imbalance:
+        pool = pool.take(pool.rows_kept(run.imbalance, run.seed or 0))
+    if run.model == "zeroshot" and run.encoder:  # it embeds only what it scores
+        lacking = vectors.lacking(reader, run.encoder, pool.images, mirrored=False)["image_hash"]
+        pool = pool.take(np.flatnonzero(~pool.images["image_hash"].is_in(lacking.implode()).to_numpy()))
     few_enough = thinning.shuffled_ranks(pool.labels, seed=0) < MOST_IMAGES // len(set(among))
     pool = pool.take(np.flatnonzero(few_enough & pool.images["label"].is_in(among).to_numpy()))
     return pool if (pool.counts > 0).sum() > 1 and (pool.folds(run.seed or 0, holdout=False) >= 0).any() else None
