@@ -121,11 +121,7 @@ def planted(bench: Bench, ws: Workspace, name: str, train: pl.DataFrame, test: p
     for style in styles:
         dataset = f"{name}-{style}"
         files = [_restyled(data, style) for data in test["image"][:changed]] + test["image"][changed:].to_list()
-        ids = pl.Series([f"{'changed' if i < changed else 'plain'}/{i}" for i in range(len(test))])
-        parts = [
-            test.with_columns(image=pl.Series(files), image_id=ids, split=pl.lit("test")),
-            train.with_columns(image_id=pl.format("train/{}", pl.int_range(pl.len())), split=pl.lit("train")),
-        ]
+        parts = [test.with_columns(image=pl.Series(files), split=pl.lit("test")), train.with_columns(split=pl.lit("train"))]
         ws.add(pl.concat(parts), name=dataset)
         ws.embed(dataset, encoder=ENCODER)
         learned, scored = (ws.features(dataset, encoder=ENCODER, split=split) for split in ("train", "test"))
@@ -136,13 +132,13 @@ def planted(bench: Bench, ws: Workspace, name: str, train: pl.DataFrame, test: p
         labels, own = (
             np.array([classes.index(c) for c in each]) for each in (scored.labels, head.predict(scored.vectors))
         )
-        is_changed = np.char.startswith(scored.image_ids.astype(str), "changed")
+        is_changed = np.arange(len(test)) < changed
         tops = []
         for trial in range(1 + PLANTED_TRIALS):
             forced = (labels + (np.random.default_rng(trial).random(len(labels)) < 0.5)) % len(classes)
             logits = np.eye(len(classes))[np.where(is_changed, forced, own) if trial else own]
             ws.add_run(f"{dataset}/{trial}", dataset, image_ids=scored.image_ids, classes=classes, logits=logits)
-            tops.append(_top_slice(ws, f"{dataset}/{trial}"))
+            tops.append(_top_slice(ws, f"{dataset}/{trial}", scored.image_ids[:changed].tolist()))
         (top, purity), others = tops[0], [purity for _, purity in tops[1:]]
         bench.row(
             images=f"{name}, {len(test):,}",
@@ -161,12 +157,12 @@ def _restyled(data: bytes, style: str) -> bytes:
     return file.getvalue()
 
 
-def _top_slice(ws: Workspace, run: str) -> tuple[str | None, float]:
+def _top_slice(ws: Workspace, run: str, changed: list[str]) -> tuple[str | None, float]:
     """Its name, and the share of its images that were changed."""
     found = ws.slices(run)
     if found.weak.is_empty():
         return None, 0.0
-    return found.weak["slice"][0], found.images().rows["image_id"].str.starts_with("changed").to_numpy().mean()
+    return found.weak["slice"][0], found.images().rows["image_id"].is_in(changed).to_numpy().mean()
 
 
 def beside_sliceline(bench: Bench) -> None:
