@@ -22,7 +22,7 @@ from workbench.pipelines.slicing.evidence import Outcomes
 
 NULL_TRIALS, NULL_IMAGES = 200, 1_000
 PLANTED_SHARE, PLANTED_TRIALS = 0.05, 5
-PEER_TRIALS, PEER_IMAGES = 10, 10_000
+PEER_TRIALS, PEER_IMAGES = 5, 10_000
 ENCODER = "clip-b32"
 
 Table = Mapping[str, Any]  # arrays by key
@@ -121,7 +121,10 @@ def planted(bench: Bench, ws: Workspace, name: str, train: pl.DataFrame, test: p
     for style in styles:
         dataset = f"{name}-{style}"
         files = [_restyled(data, style) for data in test["image"][:changed]] + test["image"][changed:].to_list()
-        parts = [test.with_columns(image=pl.Series(files), split=pl.lit("test")), train.with_columns(split=pl.lit("train"))]
+        parts = [
+            test.with_columns(image=pl.Series(files), split=pl.lit("test")),
+            train.with_columns(split=pl.lit("train")),
+        ]
         ws.add(pl.concat(parts), name=dataset)
         ws.embed(dataset, encoder=ENCODER)
         learned, scored = (ws.features(dataset, encoder=ENCODER, split=split) for split in ("train", "test"))

@@ -174,6 +174,7 @@ def _results(
             if words is not None and embedding is not None:
                 condition = naming.condition_of(each.members, embedding, scope.labels, words)
                 name += f": {condition}" if condition else ""
+        name += f" (mostly {each.twin})" if each.twin else ""
         rows.append((rank, name, each.kind, each.p_value))
         members.append(scope.images.filter(each.members).select(slice=pl.lit(name), image_id="image_id"))
     tables = {

@@ -16,7 +16,7 @@ log = logging.getLogger("workbench")
 KINDS_OF_PICTURE = (
     "a sketch", "a line drawing", "a painting", "a cartoon", "a 3D render", "a screenshot", "a diagram", "a collage",
     "a scanned page", "a catalogue photo", "a selfie", "a close-up", "a silhouette", "a blank image", "an old photo",
-    "a blurry photo", "a pixelated photo", "a grainy photo", "a dark photo", "an overexposed photo", "a faded photo",
+    "a blurry or pixelated photo", "a grainy photo", "a dark photo", "an overexposed photo", "a faded photo",
     "a black and white photo", "a sepia photo", "an oversaturated photo", "a posterized photo", "a photo negative",
     "an embossed image", "an X-ray", "a thermal image", "a rotated photo", "an upside-down photo",
 )  # fmt: skip
@@ -26,7 +26,7 @@ CIRCUMSTANCES = (
     "in a forest", "on grass", "on water", "on sand", "in the sky", "on a bed", "on a table", "on a wooden floor",
     "on a carpet", "on a white background", "on a black background", "with a cluttered background", "with a person",
     "with a hand", "with many objects", "with text", "with a watermark", "with a frame", "with shadows",
-    "with reflections", "with motion blur", "with stripes", "with a pattern", "behind a fence", "with a red tint",
+    "with reflections", "with motion blur", "with stripes", "with a pattern", "with a red tint",
     "with a green tint", "with a blue tint", "with a yellow tint",
 )  # fmt: skip
 CONDITIONS = (*KINDS_OF_PICTURE, *CIRCUMSTANCES)
@@ -64,7 +64,8 @@ def embedded(store: Store, encoder: Encoder) -> Floats | None:
 
 def condition_of(members: Mask, images: Floats, labels: Integers, conditions: Floats) -> str | None:
     """From the vectors of all images and of the conditions. None if no condition stands out."""
-    matches = images @ (conditions - conditions.mean(axis=0)).T
+    distinctive = conditions - conditions.mean(axis=0)
+    matches = images @ (distinctive / np.linalg.norm(distinctive, axis=1, keepdims=True)).T
     sums = np.zeros((labels.max() + 1, len(conditions)))
     np.add.at(sums, labels[~members], matches[~members])
     counts = np.bincount(labels[~members], minlength=len(sums))[:, None]

@@ -12,6 +12,7 @@ from workbench.pipelines.slicing.conditions import Column
 from workbench.pipelines.slicing.evidence import Outcomes
 
 LISTED = 10
+TWINS = 0.7  # the share of their images that two slices have in common, from which one describes the other
 FEWEST_IN_SITE = 30
 SITE_SHARE = 0.1  # a unit with more of the images than this is a place, such as a site, and not one subject
 
@@ -19,6 +20,7 @@ SITE_SHARE = 0.1  # a unit with more of the images than this is a place, such as
 @dataclass(frozen=True)
 class WeakSlice:
     name: str  # empty for a region
+    twin: str | None  # for one that is measured from the pictures: another column's slice with mostly the same images
     kind: str
     members: Mask
     p_value: float  # allowing for all that were tried
@@ -43,12 +45,22 @@ def weakest(
             covered[each.members & outcomes.wrong].mean() < 0.5 and rest.evidence(each.members) >= each.bar
         )
         if is_new:
-            listed.append(WeakSlice("" if each.kind == "region" else str(each), each.kind, each.members, p_value))
+            twin = _twin(each, [other for other, _, _ in fitted]) if each.kind in ("property", "region") else None
+            listed.append(WeakSlice("" if each.kind == "region" else str(each), twin, each.kind, each.members, p_value))
             covered |= each.members
             rest = outcomes.among(~covered)
         if len(listed) == LISTED:
             break
     return listed, tried
+
+
+def _twin(found: Candidate, others: Sequence[Candidate]) -> str | None:
+    overlaps = {
+        str(other): (other.members & found.members).sum() / (other.members | found.members).sum()
+        for other in others
+        if other.kind in ("metadata", "property") and other.conditions[0].column is not found.conditions[0].column
+    }
+    return max((name for name in overlaps if overlaps[name] >= TWINS), key=overlaps.__getitem__, default=None)
 
 
 def _without_sites(outcomes: Outcomes) -> Outcomes:

@@ -59,7 +59,8 @@ class Slices:
     def _repr_html_(self) -> str:
         from workbench.display import reports
 
-        return reports.slices(self.store, self._report, self.shortcut_sentences())
+        values = {"report": self._report, "shortcuts": self.shortcut_sentences(), "chart": self.chart()}
+        return reports.render("slices.html", self.store, self._report.dataset, **values)
 
 
 class SliceMethods(Base):
