@@ -23,7 +23,7 @@ from workbench.pipelines.embedding import properties
 from workbench.sampling import remedies, validation
 from workbench.store import datasets, vectors
 
-ENCODER, DRAWS = "dinov2-s", 50
+ENCODER, DRAWS, POWER_DRAWS = "dinov2-s", 50, 20
 TRAINING, BATCHES = (90, 1000), (10, 100, 1000, 5000)  # images. A batch is at most all that are left
 CHANGED = 120  # photos of clothing
 CHANGES: dict[str, Callable[[Image.Image], Image.Image]] = {
@@ -80,7 +80,7 @@ def power(bench: Bench, images: Images, odd: dict[str, Images]) -> None:
     classes, covered = int(images.labels.max()) + 1, []
     even = 1 / np.bincount(images.labels)[images.labels]
     tripled = 1 + 2.0 * (images.labels == np.argsort(np.bincount(images.labels))[-3])
-    for seed in range(DRAWS):
+    for seed in range(POWER_DRAWS):
         random = np.random.default_rng(seed)
         training, rest = np.split(random.permutation(len(images.rows)), [TRAINING[-1]])
         compare = trained(images[training], classes, seed)
@@ -99,7 +99,7 @@ def power(bench: Bench, images: Images, odd: dict[str, Images]) -> None:
             covered += [] if "%" in key[0] else _covered(measures, batch)
     for (name, count), found in said.items():
         kinds = {kind: found[kind] for kind in ("brightness", "sharpness", "unfamiliar", "shares", "embedding")}
-        bench.row(batch=name, images=count, draws=DRAWS, alarms=found["verdict"], **kinds)
+        bench.row(batch=name, images=count, draws=POWER_DRAWS, alarms=found["verdict"], **kinds)
     bench.row(intervals_cover_moved_shares=float(np.mean(covered)))
 
 

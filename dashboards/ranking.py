@@ -2,7 +2,7 @@
 
 import streamlit as st
 
-from workbench.analysis.ranking import LISTED, RankingReport
+from workbench.analysis.ranking import DRAWN, LISTED, RankingReport
 from workbench.dashboards import figures, record, selection, text
 from workbench.display.charts import SERIES
 from workbench.display.charts import ranking as charts
@@ -24,7 +24,7 @@ def section(run: str) -> None:
         which = f"The {LISTED} classes with the lowest F1. " if len(classes) == LISTED else ""
         figures.title("Whatever the threshold", report.sql("classes"), f"{which}Lowest average precision first.")
         names = classes["class"].to_list()
-        chosen = selection.some("Curves to draw", "curves", names, max_selections=len(SERIES))
+        chosen = selection.some(f"Curves to draw. “All” stops at {DRAWN}", "curves", names, max_selections=len(SERIES))
         shares = {"auroc": "AUROC", "average_precision": "Average precision"}
         columns = {key: figures.percent_column(title) for key, title in shares.items()}
         figures.table(classes, {"class": "Class", "support": "Images"} | columns, row_height=27)

@@ -50,6 +50,12 @@ def test_a_recall_is_reached_explained_and_carried_into_predict_and_export(ws, h
     assert ws.correct(head, recall={"class1": 0.95}) == run
 
 
+def test_abstaining_says_what_recall_is_left(ws, head, caplog):
+    run = ws.correct(head, recall="class1=0.95")
+    run.predict(ws.features("toy", "own", "test").vectors, min_precision=0.9)
+    assert "The target holds only for best_guess" in caplog.text
+
+
 def test_too_few_images_are_said_with_how_many_it_takes(ws, head, caplog):
     ws.correct(head, recall="class2=0.95")
     assert "the class has 12 in validation, which show only at least 82.5" in caplog.text and "takes 45" in caplog.text

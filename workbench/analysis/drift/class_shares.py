@@ -1,5 +1,7 @@
 """The batch's class shares, corrected for the classifier's errors."""
 
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 from scipy import sparse, special, stats
@@ -24,6 +26,8 @@ def measure(training: pl.DataFrame, batch: pl.DataFrame, classes: list[str], cou
     held_out = pl.concat([held_out, stand_ins], how="vertical_relaxed")
     usual, found = (_one_hot(each["predicted"], len(classes)) for each in (held_out, batch))
     rates = samples.rates(held_out, usual, found, counts)
+    # Held-out predictions are those of other fits, which differ from the run's the more, the fewer images a class has.
+    rates = replace(rates, usual_images=rates.usual_images / (1 + np.sqrt(np.count_nonzero(counts) / counts.sum())))
     p = samples.adjusted(min(rates.p_either().min() * len(classes), _p_of_all(rates)), tests=2)
 
     confusion = (_one_hot(held_out["label"], len(classes)).T @ usual).toarray()

@@ -9,7 +9,7 @@ from scipy import sparse, stats
 from workbench.arrays import Floats, Integers
 
 LEVEL = 0.05  # of false alarms, for all tests together
-# Each of the four kinds of test gets a fifth of that. The last is spare: held-out predictions are another fit's.
+# Each of the four kinds of test gets a fifth of that. The last is spare, since not all of them are exact.
 PARTS = 5
 EXAMPLES = 8  # images for each finding
 
