@@ -91,7 +91,7 @@ def _outliers(report: AuditReport, decided: dict[str, Decision]) -> None:
     text.finding(*report.outliers_finding())
     if (rows := record.rows(sql)).is_empty():
         return
-    note = "Exclude what could never be given to the model. An unusual image of a real class is worth keeping."
+    note = "Exclude junk and spoiled files. An unusual image of a real class is worth keeping."
     figures.title("The clearest first", sql, note)
     if len(reasons := sorted(rows["reason"].unique())) > 1:
         reason = selection.switch("Reason", "reason", (EVERY_REASON, *reasons))

@@ -29,6 +29,20 @@ def test_all_leaked_test_images_are_excluded_at_once(ws, cli, visit):
     assert decisions.corrections(decisions.of("toy", 1)).rows() == [(f"test/{i}", "exclude", None) for i in range(3)]
 
 
+def test_an_outlier_is_shown_everywhere_and_can_be_excluded(ws, cli, visit):
+    x, labels = synthetic.blobs([40, 40], np.eye(2, 64), 0.05, seed=0)
+    x[7] = np.eye(64)[9]
+    synthetic.add_vectors(ws, "toy", ["a", "b"], {"train": (x[1::2], labels[1::2]), "test": (x[::2], labels[::2])})
+    assert "train/3" in cli("audit", "toy").out.partition("Outliers")[2]
+    first = cli("audit", "toy", "--show", "outliers", "--format", "json").rows[0]
+    assert (first["rank"], first["image_id"], first["reason"]) == (1, "train/3", "unfamiliar")
+    assert "may not belong" in ws.audit("toy")._repr_html_()
+    app = visit("data", view="Outliers")
+    assert "may not belong" in app.words
+    app.button_group(key="outlier:train/3").set_value("Exclude").run()
+    assert decisions.corrections(decisions.of("toy", 1)).rows() == [("train/3", "exclude", None)]
+
+
 def test_search_shows_images(photos_ws, visit):
     app = visit("data", view="Search", text="a photo of a sunflower")
     assert app.markup.split('alt="')[1].startswith("sunflowers/")

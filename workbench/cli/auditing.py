@@ -14,7 +14,7 @@ app = typer.Typer()
 
 ROWS_SHOWN = 10
 ShowOption = Annotated[
-    Literal["suspects", "duplicates", "accuracy"] | None,
+    Literal["suspects", "duplicates", "outliers", "accuracy"] | None,
     typer.Option(help="Print all rows of one result.  [default: a summary, or the suspects in csv and json]"),
 ]
 
@@ -22,7 +22,7 @@ ShowOption = Annotated[
 @command(
     app,
     Workspace.audit,
-    encoder=option(str | None, "Whose vectors to use.  [default: the last audit's, or one that is embedded]"),
+    encoder=option(str | None, "Whose vectors to use.  [default: those that are there, joined]"),
 )
 def audit(ws: Workspace, found: Audit, *, show: ShowOption = None, form: FormatOption = "table") -> None:
     if show or form != "table":
@@ -35,6 +35,7 @@ def audit(ws: Workspace, found: Audit, *, show: ShowOption = None, form: FormatO
     _first_rows(pairs, "duplicates", "Duplicates")
     if found.totals["leaked"]:
         _first_rows(found.accuracy.drop("dataset", "n", "leaked"), "accuracy", "Accuracy without leaked test images")
+    _first_rows(found.outliers.drop("dataset"), "outliers", "Outliers, the clearest first")
     output.say()
     output.say("Look at the images, and collect corrections, on the Data page:")
     output.suggest(ws, "dashboard")
