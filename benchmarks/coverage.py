@@ -45,20 +45,24 @@ def _trial(ws: Workspace, source: Experiment, seed: int) -> dict[str, Any]:
     dimensions = np.array_split(random.permutation(whole.vectors.shape[-1]), 2)
     small, twin = (replace(whole, vectors=unit(whole.vectors[..., part])) for part in dimensions)
     labels, classes = small.everything.labels, small.everything.dataset.classes
-    answers, head = _cross_validated(small)
+    answers, heads = _cross_validated(small)
     shuffled, _ = _cross_validated(_relabelled(small, random.permutation(labels)))
     runs = {"all": answers, "shuffled": shuffled, "test": answers.filter(fold=0)}
     named = pl.concat(rows.with_columns(run=pl.lit(name)) for name, rows in runs.items())
     on_all, by_chance, on_test = ws.sql(SCORES, answers=named).to_dicts()
 
-    right = head.logits(unit(source.vectors[0, rest][:, dimensions[0]])).argmax(axis=1) == rest_labels
-    recalls = np.bincount(rest_labels, right) / np.bincount(rest_labels)
+    rest_vectors = unit(source.vectors[0, rest][:, dimensions[0]])
+    right = [head.logits(rest_vectors).argmax(axis=1) == rest_labels for head in heads]
+    recalls = np.array([np.bincount(rest_labels, each) for each in right]) / np.bincount(
+        rest_labels
+    )  # (folds, classes)
     half = thinning.shuffled_ranks(labels, seed + 1) % 2 == 0
     by_dimensions = _differ(ws, answers, _cross_validated(twin)[0])
     by_images = _differ(ws, _cross_validated(small, half)[0], _cross_validated(small, ~half)[0])
     return {
-        "balanced_covered": _covers(on_all, "balanced_accuracy", recalls.mean()),
-        "accuracy_covered": _covers(on_all, "accuracy", recalls[labels].mean()),
+        "balanced_covered": _covers(on_all, "balanced_accuracy", recalls[0].mean()),
+        "accuracy_covered": _covers(on_all, "accuracy", recalls[0, labels].mean()),
+        "accuracy_of_all_folds_covered": _covers(on_all, "accuracy", recalls[:, labels].mean()),
         "balanced_width_to_test": _width(on_all, "balanced_accuracy") / _width(on_test, "balanced_accuracy"),
         "accuracy_width_to_test": _width(on_all, "accuracy") / _width(on_test, "accuracy"),
         "dimension_halves_differ": by_dimensions[0],
@@ -98,8 +102,8 @@ def _relabelled(experiment: Experiment, labels: Integers) -> Experiment:
     return replace(experiment, everything=Pool(pool.dataset, images, labels))
 
 
-def _cross_validated(experiment: Experiment, may_train: Mask | None = None) -> tuple[pl.DataFrame, Head]:
-    """Every image's held-out prediction, and the run's own head, which is that of the test split."""
+def _cross_validated(experiment: Experiment, may_train: Mask | None = None) -> tuple[pl.DataFrame, list[Head]]:
+    """Every image's held-out prediction, and each fold's head. The first, of the test split, is the run's own."""
     pool = experiment.everything
     is_test = (pool.images["split"] == "test").to_numpy()
     answers, heads = [], []
@@ -109,7 +113,7 @@ def _cross_validated(experiment: Experiment, may_train: Mask | None = None) -> t
         predicted = pl.Series(pool.dataset.classes).gather(result.test.logits.argmax(axis=1))
         answers.append(result.test.images.select("image_id", "label", predicted=predicted, fold=fold))
         heads.append(Head(**result.weights))
-    return pl.concat(answers), heads[0]
+    return pl.concat(answers), heads
 
 
 def _differ(ws: Workspace, a: pl.DataFrame, b: pl.DataFrame) -> list[bool]:

@@ -112,6 +112,13 @@ def test_logits_have_the_encoders_own_scale(ws, text_encoder, scale):
     assert json.loads(config)["scale"] == pytest.approx(scale, rel=0.05)
 
 
+def test_an_ensemble_on_all_is_every_labelled_image(ws, text_encoder):
+    fit_bare(ws, text_encoder(100))
+    query = "SELECT image_id, predicted FROM prompt_ensemble('toy', 'resnet18', ['{}'], split := ?)"
+    every, train, test = (sorted(ws.sql(query, [split]).rows()) for split in ("all", "train", "test"))
+    assert every == sorted(train + test) and len(every) == 300
+
+
 @pytest.mark.parametrize("head", ["zeroshot", "prompt", "gda"])
 @pytest.mark.parametrize(("scale", "runs"), [(100.003, 1), (117.3, 2)])
 def test_a_run_with_another_scale_is_not_handed_back(ws, text_encoder, monkeypatch, head, scale, runs):

@@ -22,11 +22,12 @@ def test_the_page_holds_its_figures_and_images(photos_ws, data, tmp_path, cli):
     run = "photos/clip-b32/linear/none"
     cli("report", run, "--html", tmp_path / "page.html")
     page = Page(tmp_path / "page.html")
-    hits = photos_ws.sql("SELECT label = predicted AS hit FROM predictions WHERE run = ?", [run])["hit"]
+    hits = photos_ws.sql("SELECT label = predicted AS hit FROM predictions_of(?, split := 'all')", [run])["hit"]
     assert f"{100 * hits.mean():.1f}\N{NO-BREAK SPACE}%accuracy" in page.text
     assert "tulips: " in page.text
     links = [value for name, value in page.attributes if name in ("src", "href")]
-    assert len(links) == (~hits).sum() > 0
+    of_slice = photos_ws.sql("SELECT least(n, 8) AS n FROM weak_slices WHERE run = ? AND rank = 1", [run])["n"].sum()
+    assert len(links) - of_slice == min(24, (~hits).sum()) > 0
     assert all(link.startswith("data:image/") for link in links)
     assert str(data) not in page.text + str(page.attributes)
 
