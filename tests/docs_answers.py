@@ -17,8 +17,6 @@ CLASSES = ["daisy", "dandelion", "roses", "sunflowers", "tulips"]
 
 def prepare(page, ws):
     """What a page's queries ask about, which its reader would have made."""
-    if page == "audit.md":
-        ws.audit("photos")
     if page == "data.md":
         ids = ws.sql("SELECT image_id FROM images WHERE label = 'roses' ORDER BY ALL LIMIT 2")
         ws.add("photos", corrections=ids.head(1).with_columns(action=pl.lit("exclude")))
@@ -82,14 +80,16 @@ def names_mostly(out, name):
 CHECKS = {
     "README.md": {
         "workbench features photos": lambda out, ws: (
-            shows_score(out, ws, "photos/best") and "tulips" in out.partition("explanation")[2]
+            shows_score(out, ws, "photos/best") and "tulips" in out.partition("next_step")[2]
         ),
         "run.mistakes": lambda made, ws: (
             made["run"].name == PLAIN and len(made["run"].mistakes("tulips")) == missed(ws, PLAIN, "tulips") > 0
         ),
     },
     "audit.md": {
-        "label_suspects": lambda rows, ws: rows["images"].sum() == count(ws, "label_margins WHERE margin < 0") > 0,
+        "label_suspects": lambda rows, ws: (
+            rows["images"].sum() == count(ws, "label_margins JOIN audit_details USING (dataset) WHERE margin < cut") > 0
+        ),
     },
     "corrections.md": {
         "ranking_metrics": lambda rows, ws: len(rows) == 5 and rows["auroc"].min() > 0.9,
@@ -109,6 +109,11 @@ CHECKS = {
         "FROM image_metadata": lambda rows, ws: rows.rows() == [("photos", "site", "Oslo", 1)],  # one is excluded
         "FROM skipped_images": lambda rows, ws: rows["reason"].to_list() == ["excluded by a correction"],
         "FROM corrections": lambda rows, ws: rows.select("action", "source_label").rows() == [("exclude", "roses")],
+    },
+    "drift.md": {
+        "workbench drift": lambda out, ws: (
+            "clearly differs" in out and "“roses” is about" in out and Path("drift.html").exists()
+        ),
     },
     "encoders.md": {
         "resnet18-padded": lambda out, ws: out == "resnet18-padded: 50 new vectors.\nresnet18-fp32: 100 new vectors.\n",
@@ -175,6 +180,13 @@ CHECKS = {
         "list_inner_product": has_the_neighbours,
     },
     "shortcuts.md": {"ORDER BY brightness": are_darkest},
+    "slices.md": {
+        "workbench slices": lambda out, ws: "slices were tried on" in out and "By “brightness”" in out,
+        "slice_metrics": lambda rows, ws: (
+            (len(rows), rows["n"].sum()) == (5, 250)
+            and (rows["n"] * rows["accuracy"]).sum() == approx(250 - sum(missed(ws, FIXED, name) for name in CLASSES))
+        ),
+    },
     "training.md": {
         "training_summary": lambda rows, ws: rows["run", "last_epoch"].rows() == [("photos/clip-b32/prompt", 30)],
     },

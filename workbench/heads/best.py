@@ -35,7 +35,6 @@ NEWTON_STEPS = 12
 COMPONENTS = 160  # of each part, for the Gaussian head
 DOUBT = 3.0  # over √images: the signal that a part is granted, however it scores
 LEAST_PART = 0.2  # of the best part's weight. A part below it is left out, which spares `predict` an encoder
-POWER = 1.0
 # The blend sets the temperature, so that must not decide C.
 SEARCH = linear.Search((4.0, 12.0, 40.0, 120.0, 400.0, 1200.0), sharpenings=(1.0, 1.3, 1.7, 2.2, 3.0), pull=1.0)
 ANCHOR_SHARE, LEAST_TEXT = 0.5, 0.03  # of the weight at which the text alone fits the labels
@@ -137,7 +136,7 @@ def _part_weights(examples: Examples, components: list[Floats], device: torch.de
         assert logits is not None
         loss = balanced_loss(logits, labels, examples.cells[held])
         signals.append(max(chance - loss, 0) / (loss + chance / len(held)) + doubt)
-    weights = (np.array(signals) / max(signals)) ** POWER
+    weights = np.array(signals) / max(signals)
     return np.where(weights >= LEAST_PART, weights, 0)
 
 
