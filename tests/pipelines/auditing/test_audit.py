@@ -28,7 +28,7 @@ def test_planted_faults_in_real_photos_are_found(photos_ws, data, tmp_path, cli,
     cli("add", root)
     cli("fit", "messy", "--name", "mine")
 
-    assert "5 of 55 test images have a copy" in cli("audit", "messy").out
+    assert "6 of 55 test images have a copy" in cli("audit", "messy").out
     top = {row["image_id"]: row["suggested"] for row in cli("audit", "messy", "--format", "json").rows[:5]}
     assert top["train/roses/misfiled.jpg"] == top["test/daisy/other label.jpg"] == "sunflowers"
     pairs = cli("audit", "messy", "--show", "duplicates", "--format", "json").rows
@@ -37,9 +37,12 @@ def test_planted_faults_in_real_photos_are_found(photos_ws, data, tmp_path, cli,
         ("test/daisy/other label.jpg", same, "exact", True),
         ("test/sunflowers/smaller again.jpg", smaller, "near", False),
         ("test/sunflowers/mirrored.png", mirrored, "near", False),
+        # The photos hold this one three times, and the test image is a crop.
+        ("test/daisy/10466558316_a7198b87e2.jpg", root / "train/daisy/10993818044_4c19b86c82.jpg", "near", False),
+        ("test/daisy/10466558316_a7198b87e2.jpg", root / "train/daisy/10993710036_2033222c91.jpg", "near", False),
     }
     scored = photos_ws.sql("SELECT image_id, label = predicted AS hit FROM predictions WHERE run = 'mine'")
-    leaked = pl.col("image_id").str.contains("same|other|smaller|mirrored")
+    leaked = pl.col("image_id").str.contains("same|other|smaller|mirrored|10466558316")
     [row] = cli("audit", "messy", "--show", "accuracy", "--format", "json").rows
     assert [row["accuracy"], row["accuracy_without"], row["accuracy_on_leaked"]] == pytest.approx(
         [rows["hit"].mean() for rows in (scored, scored.filter(~leaked), scored.filter(leaked))]
