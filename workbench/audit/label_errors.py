@@ -12,8 +12,9 @@ from workbench.sampling.remedies import ABSENT
 
 CLEANER_C = 3  # wrong labels make validation choose a stronger penalty than the others need
 FEWEST_KEPT, SHARE_KEPT = 10, 0.1  # of a class, however doubtful. Most labels of a rare class may be strays
-# The estimate misses errors that look like hard images, so this many are listed unless their margins are narrow.
-FEWEST_LISTED, SHARE_LISTED, NARROW = 10, 0.01, -0.5
+# The estimate misses errors that look like hard images, so at least these of the losing labels are listed.
+FEWEST_LISTED, SHARE_LISTED = 10, 1 / 3
+NARROW = -0.7  # a margin at which the rival is twice as likely. Narrower ones are mostly hard images, and never listed
 
 
 def judge(train: Examples, test_vectors: Floats, test_labels: Integers, device: torch.device) -> LabelNoise:
@@ -42,9 +43,9 @@ def judge(train: Examples, test_vectors: Floats, test_labels: Integers, device: 
 
 def cut(found: LabelNoise) -> float:
     """The margin under which the audit lists an image."""
-    wide = np.sort(found.margin[found.margin < NARROW])
-    fewest = max(FEWEST_LISTED, round(SHARE_LISTED * len(found.margin)))
-    return max(found.cut, float(wide[fewest]) if len(wide) > fewest else NARROW)
+    losing = np.sort(found.margin[found.margin < 0])
+    fewest = max(FEWEST_LISTED, round(SHARE_LISTED * len(losing)))
+    return min(max(found.cut, float(losing[fewest]) if len(losing) > fewest else 0), NARROW)
 
 
 def _trusted(margins: Floats, labels: Integers) -> Mask:

@@ -24,11 +24,12 @@ def test_planted_errors_come_first_with_their_true_class():
     assert (found.rival[planted] == truth[planted]).all()
 
 
-def test_the_list_leaves_out_narrow_margins_but_always_offers_a_few():
+def test_the_list_leaves_out_narrow_margins_but_offers_a_third_where_no_label_seems_wrong():
     x, labels = blobs([1000, 1000], np.eye(2, 16), 0.5, seed=0)
     found = judge(x, labels, 2)
     listed = found.margin < label_errors.cut(found)
-    assert label_errors.FEWEST_LISTED <= listed.sum() < (found.margin < 0).sum() / 3
+    assert found.chance.sum() < label_errors.FEWEST_LISTED
+    assert listed.sum() == round((found.margin < 0).sum() / 3)
 
 
 def test_a_rare_class_is_not_blamed_for_being_rare():
