@@ -50,7 +50,7 @@ def correct(store: Store, name: str, prior: Any, way: Mapping[str, Any], naming:
     elif kind == "strength":
         correction = _toward_prior(folds, "uniform" if target is None else target, value)
     elif target in (None, "uniform"):
-        correction = _toward_balance(folds, float(value))
+        correction = _toward_balance(folds, float(way["balance"]))
     else:
         raise WorkbenchError(
             f"{hints.option('balance')} gives the class shares by itself. Leave out {hints.option('prior')}."
@@ -165,7 +165,7 @@ def _to_goal(
         log.warning(f"This takes the place of the {run.config['correction']['toward']} that {run.name!r} is set for.")
     if isinstance(goal, CostGoal):
         settings["costs"] = [[*pair, cost] for pair, cost in goal.listed.items()]
-        row = {"goal": goal.kind, "explanation": trade_off.of_costs(goal, counts)}
+        row: dict[str, Any] = {"goal": goal.kind, "explanation": trade_off.of_costs(goal, counts)}
         return Correction("costs", settings, shifts, row)
     threshold = _usable(run, goal, threshold)
     asked = {"class": goal.name, "target": goal.target}
@@ -215,7 +215,8 @@ def _moved_prior(prior: Floats | None, amounts: Floats) -> Floats | None:
     if prior is None:
         return None
     mass: Floats = prior * np.exp(np.maximum(amounts - amounts.max(), -300))
-    return mass / mass.sum()
+    mass /= mass.sum()
+    return mass
 
 
 def _shifted(folds: Folds, shifts: list[Floats]) -> list[Fold]:

@@ -39,8 +39,8 @@ class CostGoal:
     def matrix(self) -> Floats:
         """By label and predicted class. A mistake that isn't listed costs 1, and a right answer 0."""
         positions = {name: position for position, name in enumerate(self.classes)}
-        matrix = np.array([self.listed.get((name, None), 1.0) for name in self.classes])[:, None]
-        matrix = matrix * (1 - np.eye(len(self.classes)))
+        misses = np.array([self.listed.get((name, None), 1.0) for name in self.classes])
+        matrix: Floats = misses[:, None] * (1 - np.eye(len(self.classes)))
         for (label, predicted), cost in self.listed.items():
             if predicted is not None:
                 matrix[positions[label], positions[predicted]] = cost

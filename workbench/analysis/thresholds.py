@@ -57,7 +57,8 @@ def for_precision(logits: Floats, labels: Integers, position: int, target: float
 
     def bound(times: float) -> Floats:
         low = _lower_bound(times * hits, times * alarms / unit, (1 - CONFIDENCE) / 2)
-        return low / (low + unit * (1 - low))
+        weighted: Floats = low / (low + unit * (1 - low))
+        return weighted
 
     shown, measured = bound(1), hits / (hits + alarms)
     if (passing := np.flatnonzero(shown >= target)).size:

@@ -21,9 +21,6 @@ class Drift:
         self.shares = report.shares  # each class's share of the training images and, with an interval, of the batch
         self.properties = report.properties
 
-    def __bool__(self) -> bool:
-        return self.alarm
-
     def __repr__(self) -> str:
         details = [str(each.detail) for each in self.report.findings]
         table = [str(self.shares)] if len(self.shares) else []

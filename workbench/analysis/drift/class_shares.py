@@ -47,7 +47,8 @@ def measure(training: pl.DataFrame, batch: pl.DataFrame, classes: list[str], cou
         "shares", "all classes", p_value=p, moved=p <= LEVEL, detail=detail, examples=grown if named else []
     )
     figures = np.c_[shares, estimate, low, high].round(6).tolist()
-    return [overall, *(Measure("class", name, *figures[i], moved=bool(moved[i])) for i, name in enumerate(classes))]
+    rows = (replace(Measure("class", name, *figures[i]), moved=bool(moved[i])) for i, name in enumerate(classes))
+    return [overall, *rows]
 
 
 def _corrected(confusion: Floats, called: Floats, images: float) -> tuple[Floats, Floats, Floats]:

@@ -28,7 +28,7 @@ def measure(training: Sample, batch: Sample, mixes: list[Floats], causes: Sequen
     effect = max(1, np.square(samples.by_unit(units, np.ones(len(old))) @ own).sum() / (np.square(own).sum() + 1e-12))
 
     def contrast(mix: Floats) -> Floats:
-        return np.r_[-samples.class_weights(labels, mix), np.full(len(new), 1 / len(new))].astype(np.float32)
+        return np.concatenate([-samples.class_weights(labels, mix), np.full(len(new), 1 / len(new))], dtype=np.float32)
 
     p, whole = _test(vectors, contrast(mixes[0]), effect)
     explained = False
@@ -57,7 +57,7 @@ def _whitened(vectors: Floats) -> Floats:
     """Centred, with the directions in which images differ anyway damped. It doesn't know which sample a row is of."""
     centred = (vectors - vectors.mean(axis=0)).astype(np.float32)
     if centred.shape[1] > len(centred):
-        centred = np.linalg.qr(centred.T, mode="r").T
+        centred = np.asarray(np.linalg.qr(centred.T, mode="r")).T
     variances, directions = np.linalg.eigh(centred.T @ centred / len(centred))
     whitened: Floats = centred @ (directions / np.sqrt(variances.clip(0) + variances.mean() + 1e-12))
     return whitened

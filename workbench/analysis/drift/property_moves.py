@@ -1,7 +1,8 @@
 """Properties of the files whose values have moved, in all of the batch or in a part of it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -51,15 +52,16 @@ def _measure(key: str, training: pl.DataFrame, batch: pl.DataFrame, mixes: list[
     best = int(np.lexsort((rates[0].usual - rates[0].found, p_values))[0])
     event, before, now = events[best], float(rates[0].usual[best]), float(rates[0].found[best])
     p = samples.adjusted(p_values[best], len(events) * len(KEYS))
-    summary: Callable[[pl.Series], object] = pl.Series.median if key in NUMBERS else pl.Series.mean
-    values = [None, None] if key == "camera" else [summary(each[key]) for each in (training, batch)]
+    summary: Callable[[pl.Series], Any] = pl.Series.median if key in NUMBERS else pl.Series.mean
+    old, new = (None if key == "camera" else summary(each[key]) for each in (training, batch))
+    row = Measure("property", key, old, new, p_value=p)
     if p > LEVEL:
-        return Measure("property", key, *values, p_value=p), event.holds
+        return row, event.holds
     shown = batch.filter(event.holds)
     shown = shown if event.oddest_first is None else shown.sort(event.oddest_first, maintain_order=True)
     detail = f"{percent(now)} of the images are {event.words} (in training {percent(before)})."
     examples = shown["path"].head(EXAMPLES).to_list()
-    return Measure("property", key, *values, p_value=p, moved=True, detail=detail, examples=examples), event.holds
+    return replace(row, moved=True, detail=detail, examples=examples), event.holds
 
 
 def _events(key: str, usual: pl.Series) -> list[Event]:

@@ -2,13 +2,14 @@
 
 from dataclasses import asdict, dataclass
 from functools import cached_property
+from typing import Any
 
 import polars as pl
 
 from workbench.analysis.drift.samples import Measure
 from workbench.wording import percent
 
-SCHEMA = (
+SCHEMA: dict[str, Any] = (
     {"kind": pl.String, "name": pl.String}
     | dict.fromkeys(("training", "batch", "low", "high", "p_value"), pl.Float64)
     | {"moved": pl.Boolean, "detail": pl.String, "examples": pl.List(pl.String)}

@@ -84,7 +84,8 @@ def rates(training: pl.DataFrame, usual: sparse.csr_array, found: sparse.csr_arr
 def class_weights(labels: Integers, mix: Floats) -> Floats:
     """Weights that sum to 1, and give the classes that occur the shares of `mix`."""
     weights: Floats = (mix[labels] + 1e-12) / np.bincount(labels)[labels]
-    return weights / weights.sum()
+    weights /= weights.sum()
+    return weights
 
 
 def by_unit(units: Integers, weights: Floats) -> sparse.csr_array:
