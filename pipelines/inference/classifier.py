@@ -114,7 +114,7 @@ class Classifier:
         """For a network that was stored without one: from the files of some training images."""
         with self.store.read() as reader:
             images, labels = known_images.sample(reader, self.run, REREAD_IMAGES)
-        found = {}
+        found: dict[str, Floats] = {}
         with progress.bar("Reading training images", len(images)) as advance:
             for batch, _ in self.outputs(images) if len(images) else ():
                 found |= dict(zip(batch.hashes, batch.vectors[0], strict=True)) if batch.hashes else {}

@@ -5,7 +5,7 @@ its images to their nearest peers, so a rare class gets a wider one. A common ma
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -116,7 +116,7 @@ def build(vectors: Floats, labels: Integers, units: Integers) -> Reference:
     scores = nearest(held, everything, radii)
     radii = radii + _margin(np.sort(scores[~_are_strays(scores, overall, vectors)]))
     # The margin is set by the common classes. It must not cut into a rare one that varies more.
-    own = [np.quantile(each, 1 - FALSE_ALARMS, method="higher") if len(each) else 0 for each in peers]
+    own = np.array([np.quantile(each, 1 - FALSE_ALARMS, method="higher") if len(each) else 0 for each in peers])
     radii = np.maximum(radii, np.clip(own, SMALLEST_RADIUS, widest)[labels]).astype(np.float32)
     return Reference(vectors, radii, np.sort(nearest(held, everything, radii)))
 
@@ -141,7 +141,7 @@ def _are_strays(scores: Floats, nearest: Floats, vectors: Floats) -> Mask:
     return strays
 
 
-def _typical_distance(vectors: Floats, classes: list[Integers], units: Integers) -> float:
+def _typical_distance(vectors: Floats, classes: Sequence[Integers], units: Integers) -> float:
     """The root mean square distance between two images of one class and different units, or 0 if there are none."""
     total = pairs = 0.0
     for rows in classes:

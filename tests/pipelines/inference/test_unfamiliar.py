@@ -61,6 +61,12 @@ def test_min_precision_abstains_on_what_does_not_belong(own, tmp_path, cli):
     agrees(example(tmp_path / "out", tmp_path / "new.npy"), plain)
 
 
+def test_it_writes_nothing(own, monkeypatch):
+    run = own.fit("d")
+    monkeypatch.setattr("workbench.store.Store.write", lambda store: pytest.fail("predict wrote"))
+    assert run.predict(draw([0, 0, 0, 5], 1)[0])["unfamiliar"].all()
+
+
 def test_a_stale_run_knows_the_images_of_its_own_time(own, tmp_path):
     run, (x, labels) = own.fit("d"), draw([150, 100, 60], 0)
     later = draw([0, 0, 0, 40], 2)[0]
