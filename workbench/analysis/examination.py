@@ -115,7 +115,8 @@ def _cached_vectors(reader: Reader, run: StoredRun, images: pl.DataFrame) -> Flo
     )
     for encoder in [run.encoder] if run.encoder else known:
         if vectors.lacking(reader, encoder, images, mirrored=False).is_empty():
-            return vectors.load(reader, run.dataset, encoder, images)[0]
+            found: Floats = vectors.load(reader, run.dataset, encoder, images)[0]
+            return found
     return None
 
 

@@ -48,8 +48,9 @@ def count(
         ):
             if (here := suspect & (side == own)).any():
                 main = int(np.bincount(other[here]).argmax())
-                counts = (int(each.sum()) for each in (here, here & typical, among == own))
-                found[name, figure] = SuspectCount(*counts, classes[main], _separation(logits, labels, own, main))
+                n, deep, total = (int(each.sum()) for each in (here, here & typical, among == own))
+                separation = _separation(logits, labels, own, main)
+                found[name, figure] = SuspectCount(n, deep, total, classes[main], separation)
     return found
 
 
