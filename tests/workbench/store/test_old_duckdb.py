@@ -58,7 +58,10 @@ def test_every_macro_is_called():
 
 
 def test_every_table_view_and_macro_gives_the_same_rows(photos_ws, cli, old_duckdb):
-    cli("audit", "photos")
+    sites = photos_ws.sql("SELECT image_id, (position % 3)::VARCHAR AS site FROM images")
+    photos_ws.add("photos", metadata=sites)
+    cli("slices", "photos/best", "--by", "site", "--hold-out")
+    cli("correct", "photos/best", "--recall", "roses=0.8")
     names = json.dumps([d.name for d in schema.definitions() if d.kind != "MACRO"] + CALLS)
     command = [sys.executable, "-c", SCRIPT, photos_ws.store.replica]
     (_, new), (version, old) = (
