@@ -1,6 +1,7 @@
 """Where one run does worse than its classes predict: by metadata, by properties of the files, and in the embedding."""
 
 from functools import lru_cache
+from typing import Any
 
 import polars as pl
 import streamlit as st
@@ -82,14 +83,15 @@ def _table(rows: pl.DataFrame, name: dict[str, str], **more: object) -> None:
     figures.table(rows, name | {"n": "Images"} | columns | more, row_height=27)
 
 
-def _images(
-    report: SliceReport, heading: st.delta_generator.DeltaGenerator, page: str, statement: str, **values: object
-) -> None:
+def _images(report: SliceReport, heading: Any, page: str, statement: str, **values: object) -> None:
     images = report.rows(statement, **values)
     wrong = int((images["label"] != images["predicted"]).sum())
     with heading:
         note = "Mistakes first. Under each is its label → what it is called."
         figures.title(f"{count(len(images), 'image')}, {wrong:,} wrong", report.sql(statement, **values), note)
+    if st.session_state.get(f"paged:{page}", values) != values:  # other images start at their first page
+        selection.put(page, None)
+    st.session_state[f"paged:{page}"] = values
     tiles = st.container()
     images = images.slice(selection.page(page, len(images), IMAGES_PER_PAGE), IMAGES_PER_PAGE)
     pairs = images.select("label", "predicted").iter_rows()

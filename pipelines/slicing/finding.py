@@ -1,5 +1,6 @@
 """The job that finds where a run does worse than its mix of classes predicts."""
 
+import logging
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -8,7 +9,7 @@ from functools import partial
 import numpy as np
 import polars as pl
 
-from workbench import digests
+from workbench import digests, hints
 from workbench.analysis.slices import SliceReport
 from workbench.arrays import Floats, Integers
 from workbench.errors import WorkbenchError
@@ -22,6 +23,7 @@ from workbench.pipelines.slicing.search import WeakSlice
 from workbench.store import Reader, Store, runs, schema, slices, vectors
 from workbench.store.runs import StoredRun
 
+log = logging.getLogger("workbench")
 VERSION = 1  # of the search. Raise it when results change, so that stored ones are redone
 CELLS_PER_READ = 2 * 10**6
 
@@ -55,6 +57,8 @@ def find(store: Store, name: str) -> SliceReport:
     unstored = _measured(store, name)
     scope = scope_of(store, name, unstored)
     if scope.inputs != scope.stored_inputs:
+        if scope.encoder is None and len(scope.images):
+            log.info(f"To look for regions of an embedding too, run {hints.call('embed', scope.run.dataset)} first.")
         found, tried, embedding = _search(store, scope, unstored)
         words = naming.embedded(store, scope.encoder) if scope.encoder and _has_region(found) else None
         results = _results(scope, found, tried, embedding, words)
