@@ -42,8 +42,9 @@ class Column:
     def cuts(self, shares: Doubles, counts: Doubles) -> Integers:
         """The places between numbers that have about those shares of the images below them, by their running counts."""
         counts = counts[: len(self.numbers) + 1]
-        above = np.searchsorted(counts, shares * counts[-1]).clip(1, len(counts) - 1)
-        return above - (counts[above] - shares * counts[-1] > shares * counts[-1] - counts[above - 1])
+        wanted = shares * counts[-1]
+        above = np.searchsorted(counts, wanted).clip(1, len(counts) - 1)
+        return np.where(counts[above] - wanted > wanted - counts[above - 1], above - 1, above)
 
 
 @dataclass(frozen=True)

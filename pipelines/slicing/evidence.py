@@ -53,7 +53,7 @@ class Outcomes:
         # The slice's worst unit has no say in the correlation, so that one weak site doesn't explain itself away.
         excess = (self.tallies[1] - self.tallies[2])[self.counted]
         others = units != np.bincount(units, excess * inside).argmax()
-        return 1 + _correlation(labels[others], self.wrong[self.counted][others], units[others]) * (clumping - 1)
+        return 1 + _correlation(labels[others], self.wrong[self.counted][others], units[others]) * float(clumping - 1)
 
 
 def _correlation(labels: Integers, wrong: Mask, units: Integers) -> float:
