@@ -39,6 +39,8 @@ class AuditReport(Queries):
             return "By our estimate no label is wrong, so any suspects are probably just hard images."
         estimate = f"By our estimate about {count(wrong, 'label')} ({percent(wrong / judged)})"
         estimate += " is wrong" if wrong == 1 else " are wrong"
+        if not suspects:
+            return f"{estimate}, but none stands out."
         if wrong >= suspects:
             return f"{estimate}, so the whole list is worth a look."
         return f"{estimate}. They gather at the top: go on past rank {wrong:,} only while you keep finding them."
@@ -60,12 +62,12 @@ class AuditReport(Queries):
         """A short sentence for each kind of problem that was found."""
         if not (totals := self.totals):
             return []
-        findings = {
-            "wrong_labels": self.suspects_finding(),
-            "leaked": self.duplicates_finding(),
-            "outliers": self.outliers_finding(),
-        }
-        return [f"{finding.headline}." for name, finding in findings.items() if totals[name]]
+        findings = [
+            (totals["suspects"] and totals["wrong_labels"], self.suspects_finding()),
+            (totals["leaked"], self.duplicates_finding()),
+            (totals["outliers"], self.outliers_finding()),
+        ]
+        return [f"{finding.headline}." for found, finding in findings if found]
 
     def duplicates_finding(self) -> Finding:
         totals, leaked = self.totals, self.totals["leaked"]
