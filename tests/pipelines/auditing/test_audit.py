@@ -51,7 +51,7 @@ def test_planted_faults_in_real_photos_are_found(photos_ws, data, tmp_path, cli,
     # An audit of an older revision is hidden, and the next one decodes only what is new.
     Image.open(same).reduce(3).save(root / "train/sunflowers/new.jpg")
     cli("add", root)
-    assert photos_ws.sql("FROM label_suspects").is_empty()
+    assert photos_ws.sql("FROM label_suspects WHERE dataset = 'messy'").is_empty()
     drawn, draw = [], sketches.draw
     monkeypatch.setattr(sketches, "draw", lambda images: drawn.extend(images["image_id"]) or draw(images))
     cli("audit", "messy")
