@@ -1,7 +1,8 @@
 """The one kind of error that a user can fix."""
 
 import difflib
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
 
 
 class WorkbenchError(ValueError):
@@ -20,7 +21,7 @@ def unknown(kind: str, name: object, known: Iterable[str], fix: str = "") -> Wor
     return WorkbenchError(f"Unknown {kind} {given!r}. {hint} {fix}".strip())
 
 
-def examples(values: Sequence[object], most: int = 3) -> str:
+def examples(values: Sequence[object], most: int = 3, quote: Callable[[Any], str] = repr) -> str:
     """The first few values, quoted, and how many more there are."""
-    shown = ", ".join(repr(value) for value in values[:most])
+    shown = ", ".join(map(quote, values[:most]))
     return shown if len(values) <= most else f"{shown} and {len(values) - most:,} more"

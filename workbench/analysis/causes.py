@@ -223,7 +223,7 @@ def _few_images(row: Row, run: RunEvidence) -> Cause | None:
             f"{curve.recall:.0%} with {curve.count:,.0f}."
         )
     if curve and curve.shared_gain >= 0.01:
-        text += f" Judging by all weak classes, the last doubling to this size is worth {curve.shared_gain:.0%} recall."
+        text += f" Among the weak classes, a doubling to this size adds {curve.shared_gain:.0%} to recall."
     few = _has_at_most(row, VERY_FEW)
     likely = few or (share >= LEARNABLE and _errors(row) >= FEWEST_ERRORS)
     return Cause("few images", _certainty(likely, few and share >= LEARNABLE and _is_surely_weak(row)), text)

@@ -27,7 +27,7 @@ def of(run: str, fetch: Fetch, about_the_data: list[str]) -> Summary:
         lacks = f"poor {weakness}" if figure is None else f"{percent(figure)} {weakness}"
         cause = f"Its likeliest cause is {quoted(worst['cause'])}. " if worst["certainty"] else ""
         paragraphs.append(
-            f"{count(len(weak), 'class is', 'classes are')} weak: {examples(names)}. "
+            f"{count(len(weak), 'class is', 'classes are')} weak: {examples(names, quote=quoted)}. "
             f"{quoted(worst['class'])} has {lacks}. {cause}".strip()
         )
     else:

@@ -59,8 +59,8 @@ class Store(Folder):
             raise WorkbenchError(database.message(error)) from error
 
     @contextmanager
-    def read(self) -> Iterator[Reader]:
-        can_upgrade = True
+    def read(self, *, can_upgrade: bool = True) -> Iterator[Reader]:
+        """Upgrades once at most, since another version that is running may put its own definitions back."""
         while True:
             with self._connected(writing=False) as connection:
                 current = migrations.is_current(connection)
@@ -69,13 +69,13 @@ class Store(Folder):
                         migrations.attach_overlay(connection, self, self._overlay_file())
                     yield Reader(connection)
                     return
+            can_upgrade = False
             try:
                 with self._connected(writing=True) as connection:
                     migrations.upgrade(connection, self)
             except WorkbenchError:  # as on a full disk. What stops reading too is raised again then
-                can_upgrade = False
-            else:
-                self.sync()
+                continue
+            self.sync(can_upgrade=False)
 
     @contextmanager
     def write(self) -> Iterator[Transaction]:
@@ -99,13 +99,13 @@ class Store(Folder):
         if self.writable and not self._synced:
             self.sync()
 
-    def sync(self, *, verify: bool = False) -> bool:
+    def sync(self, *, verify: bool = False, can_upgrade: bool = True) -> bool:
         """Bring the replica up to date. If it has to stay behind, say why, once, and return False.
 
         Only what changed is read, unless `verify` asks to look for damage and edits everywhere.
         """
         self.require_writable()
-        with self.read() as reader, filelock.FileLock(self.folder / "replica.lock"):
+        with self.read(can_upgrade=can_upgrade) as reader, filelock.FileLock(self.folder / "replica.lock"):
             obstacle = replica.update(reader, self, verify=verify)
         if obstacle and obstacle != self._obstacle:
             log.warning(

@@ -11,8 +11,9 @@ from polars.testing import assert_frame_equal
 
 import workbench
 from tests.processes import contents, holding
+from tests.synthetic import add_dataset
 from workbench.features import reading
-from workbench.store import console, folder, schema
+from workbench.store import console, folder, migrations, schema
 from workbench.store.folder import Folder
 
 FIXTURE = Path(__file__).parents[2] / "fixtures" / "format-1.tar.xz"
@@ -219,3 +220,20 @@ def test_restore_names_the_runs_that_only_the_older_record_has(old, caplog):
         old.correct("head", prior="estimate", strength=0.5, name="meanwhile")
     old.restore()
     assert "set aside" in caplog.messages[-1] and ": 'meanwhile'." in caplog.messages[-1]
+
+
+def test_a_read_ends_while_another_version_keeps_putting_its_definitions_back(ws, monkeypatch):
+    add_dataset(ws)
+    with duckdb.connect(ws.store.record) as record:
+        record.execute("UPDATE workbench_format SET definitions = 'another version'")
+    upgrade, upgrades = migrations.upgrade, []
+
+    def undone(connection, *arguments, **options):
+        upgrade(connection, *arguments, **options)
+        if connection.execute("SELECT current_database()").fetchone() == ("record",):
+            upgrades.append(connection.execute("UPDATE workbench_format SET definitions = 'another version'"))
+            assert len(upgrades) == 1
+
+    monkeypatch.setattr(migrations, "upgrade", undone)
+    assert ws.sql("SELECT count(*) FROM images").item() == 300
+    assert len(upgrades) == 1
