@@ -16,7 +16,7 @@ from workbench.pipelines.embedding import choice
 from workbench.pipelines.embedding.embed import embed_selected, views_of
 from workbench.pipelines.inference import classifier
 from workbench.sampling import remedies, thinning
-from workbench.store import Reader, Store, runs, vectors
+from workbench.store import Reader, Store, datasets, runs, vectors
 from workbench.store.runs import StoredRun
 from workbench.tables import matching
 
@@ -69,7 +69,10 @@ def suggest(store: Store, run_name: str, class_name: str, count: int) -> pl.Data
     if not odds:
         raise WorkbenchError(f"None of the unlabelled images of {run.dataset!r} can be read: see skipped_images.")
     rows = suggestions.ranked(candidates, np.concatenate(odds), count)
-    if not (labels := candidates["label"]).has_nulls():
+    if (labels := candidates["label"]).has_nulls():
+        if store.writable:
+            datasets.mark_picked(store, run.dataset, rows["image_id"].to_list())
+    else:
         hits, chance = (int((each == class_name).sum()) for each in (rows["withheld_label"], labels))
         log.info(
             f"The {len(labels):,} candidates are the images that this run left out. By their withheld labels, {hits:,} "

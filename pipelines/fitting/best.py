@@ -31,7 +31,7 @@ def with_encoders(store: Store, request: HeadRequest, wanted: Sequence[Encoder] 
         images = _images(reader, request)
     kinds = {part.is_own for part in parts.values()}
     parts |= {other.name: other for other in choice.cached(store, request.dataset, images) if other.is_own in kinds}
-    return replace(request, encoder=encoders.joined(choice.worth_joining(list(parts.values()))))
+    return replace(request, encoder=encoders.joined(choice.worth_joining(list(parts.values()))), is_open=True)
 
 
 def with_what_is_there(store: Store, request: HeadRequest) -> HeadRequest:

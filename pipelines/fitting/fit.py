@@ -53,6 +53,8 @@ def fit(
         result = _zero_shot(store, request) if request.head == "zeroshot" else _train(store, request, in_folds=in_folds)
         [name] = runs.save(store, [result], naming)
         note_unconverged([result])
+    elif request.is_open and naming.name is None and store.writable:  # DATASET/best is the run that we recommend
+        name = runs.return_name(store, name, request.plan(dataset))
     if not test_only:
         if in_folds:
             _cross_validate(store, request, name)

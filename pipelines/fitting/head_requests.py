@@ -39,6 +39,7 @@ class HeadRequest:
     start: str = "text"  # of `prompt`
     mistake: str | None = None  # the label of a deliberate one, which stands for all else in the default name
     logit_scale: float = CLIP_SCALE  # the encoder's, which `settled` looks up
+    is_open: bool = False  # of `best`: the encoder holds whatever was there, and not what the user named
     balance_by: str | None = None  # a metadata column or a property
     strata_hash: str | None = None  # of its values, which `settled` looks up
     refit: bool = False  # the weights learn from the test images too, and the scores stay those of held-out fits
@@ -141,6 +142,8 @@ class HeadRequest:
             settings["logit_scale"] = self.logit_scale
         if self.balance_by is not None:
             settings |= {"balance_by": self.balance_by, "strata": self.strata_hash}
+        if self.is_open:
+            settings["open"] = True
         if self.refit:
             settings["refit"] = True
         if self.head == "linear":
@@ -153,12 +156,12 @@ class HeadRequest:
         parts = [
             (self.imbalance, thinned),
             (self.remedy, trains and ((thinned and not is_best) or self.remedy != remedies.DEFAULT)),
-            (f"mirror-{self.mirror}", self.mirror != "none" and not is_best),
+            (f"mirror-{self.mirror}", self.mirror not in ("none", "both" if is_best else "none")),
             (f"by-{self.balance_by}", self.balance_by is not None),
             (f"seed{self.seed}", trains and (self.seed != 0 or kind == "sweep")),
             ("refit", self.refit),
         ]
-        start = [dataset.name, model] if is_best else [dataset.name, self.encoder.name, model]
+        start = [dataset.name, model] if self.is_open else [dataset.name, self.encoder.name, model]
         name = "/".join([*start, *(part for part, shown in parts if shown)])
         if self.mistake:
             name, settings["mistake"] = f"{dataset.name}/{self.mistake}", True

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from workbench import progress
+from workbench import digests, progress
 from workbench.analysis import familiarity
 from workbench.arrays import Floats, Mask
 from workbench.errors import WorkbenchError, examples
@@ -77,11 +77,14 @@ def _of_vectors(model: Classifier, given: Sequence[Any]) -> Answers:
     found = np.concatenate([model.unit_vectors(table.vectors) for table in tables])
     if not (usable := pl.Series(~np.isnan(found).any(axis=1))).any():
         raise WorkbenchError(f"No row can be labelled: {NO_DIRECTION}.")
+    hashes = pl.Series([digests.of_bytes(vector.tobytes()) for vector in found])
+    first = hashes.is_first_distinct() & usable
     rows = pl.concat([table.ids for table in tables]).to_frame("path")
     rows = rows.with_columns(
-        row=pl.when(usable).then(usable.cum_sum() - 1), reason=pl.when(~usable).then(pl.lit(NO_DIRECTION))
+        row=pl.when(first).then(first.cum_sum() - 1).min().over(pl.lit(hashes)),
+        reason=pl.when(~usable).then(pl.lit(NO_DIRECTION)),
     )
-    found = found if usable.all() else found[usable.to_numpy()]
+    found = found if first.all() else found[first.to_numpy()]
     return Answers(rows, model.head.logits(found), model.reference.scores(found), found, {})
 
 

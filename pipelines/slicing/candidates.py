@@ -18,6 +18,7 @@ KINDS = ("metadata", "property", "pair", "within class", "region")  # each gets 
 TAIL_STEP = 1.25  # each range at an end of a scale holds this many times the images of the last
 WINDOWS = (2, 4, 8, 16, 32)  # a range inside a scale holds one of these parts of the images
 COARSE = np.array([0.1, 0.25, 0.5])  # the shares at either end of a scale that go into pairs
+COARSE_WINDOWS = (4,)  # and the ranges inside it that do
 PAIRED = 600  # the largest conditions, which go into pairs
 PER_COLUMN, PER_KIND = 10, 30  # slices that go on to the exact test
 BLOCK = 16_384  # images whose conditions are in memory at once
@@ -80,11 +81,8 @@ def _spans(column: Column, counts: Doubles) -> list[Integers]:
     """The (start, stop) of a column's values, of the ranges at its ends, and of those inside: one array for each."""
     groups = [_values(column)]
     if len(column.numbers) > 2:
-        starts = np.concatenate([np.arange(1, 2 * parts - 2) / (2 * parts) for parts in WINDOWS])
-        widths = np.concatenate([np.full(2 * parts - 3, 1 / parts) for parts in WINDOWS])
-        inside = np.stack([column.cuts(starts, counts), column.cuts(starts + widths, counts)], axis=1)
         ends = _ends(column, tail_shares(counts[len(column.numbers)]), counts)
-        groups += [ends, _ranges(inside)]
+        groups += [ends, _windows(column, WINDOWS, counts)]
     return [kept for group in groups if len(kept := group[_is_usable(np.diff(counts[group])[:, 0], counts[-1])])]
 
 
@@ -92,7 +90,7 @@ def _coarse(column: Column, counts: Doubles) -> list[tuple[float, Condition]]:
     """The conditions that may go into pairs, with their sizes."""
     spans = _values(column)
     if len(column.numbers) > 2:
-        spans = np.concatenate([spans, _ends(column, COARSE, counts)])
+        spans = np.concatenate([spans, _ends(column, COARSE, counts), _windows(column, COARSE_WINDOWS, counts)])
     sizes = np.diff(counts[spans])[:, 0]
     usable = np.flatnonzero(_is_usable(sizes, counts[-1]))
     return [(sizes[i], Condition(column, *spans[i].tolist())) for i in usable[np.argsort(-sizes[usable])[:PAIRED]]]
@@ -105,6 +103,13 @@ def _values(column: Column) -> Integers:
 def _ends(column: Column, shares: Doubles, counts: Doubles) -> Integers:
     low = [(0, stop) for stop in column.cuts(shares, counts)]
     return _ranges(np.array(low + [(start, len(column.numbers)) for start in column.cuts(1 - shares, counts)]))
+
+
+def _windows(column: Column, divisions: Sequence[int], counts: Doubles) -> Integers:
+    """Ranges inside a scale that overlap by half, each with one of so many parts of the images."""
+    starts = np.concatenate([np.arange(1, 2 * parts - 2) / (2 * parts) for parts in divisions])
+    widths = np.concatenate([np.full(2 * parts - 3, 1 / parts) for parts in divisions])
+    return _ranges(np.stack([column.cuts(starts, counts), column.cuts(starts + widths, counts)], axis=1))
 
 
 def _ranges(spans: Integers) -> Integers:

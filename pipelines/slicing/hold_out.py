@@ -14,7 +14,7 @@ from workbench.pipelines.embedding import properties
 from workbench.pipelines.fitting import experiments
 from workbench.pipelines.fitting.experiments import Experiment
 from workbench.pipelines.fitting.head_requests import HeadRequest
-from workbench.sampling import cross_validation
+from workbench.sampling import cross_validation, thinning
 from workbench.store import Store, datasets, runs, slices
 from workbench.store.properties import KEYS
 from workbench.store.runs import StoredRun
@@ -24,6 +24,7 @@ log = logging.getLogger("workbench")
 
 MOST_VALUES = 20  # each takes a fit. As many as a numeric key has before it comes in ranges
 FEWEST_IMAGES = 5  # of the commonest value
+COMPARABLE = 0.75  # of a fold's training images. Fewer would cost accuracy by themselves
 NO_ANSWER = -1
 
 
@@ -107,7 +108,8 @@ def _predictions(experiment: Experiment, valued: pl.DataFrame, key: str, known: 
     folds = [(trains, scored[np.isin(codes[scored], codes[trains]) & (codes[scored] >= 0)]) for trains, scored in folds]
 
     without, within = np.full((2, len(images)), NO_ANSWER)
-    fits = len(values) + (len(folds) if known is None else 0)
+    large = [place for place, rows in enumerate(others) if len(rows) < COMPARABLE * len(folds[0][0])]
+    fits = len(values) + len(folds) * (len(large) + (known is None))
     with progress.bar(f"Holding out {count(len(values), 'value')} of {key}", fits, "fits") as advance:
         for trains, scored in zip(others, values, strict=True):
             learnable = scored[np.isin(everything.labels[scored], everything.labels[trains])]
@@ -126,6 +128,12 @@ def _predictions(experiment: Experiment, valued: pl.DataFrame, key: str, known: 
             answers = images.join(known, on="image_id", how="left", maintain_order="left")["predicted"]
             compared = np.concatenate([scored for _, scored in folds])
             within[compared] = answers.replace_strict(classes, range(len(classes))).fill_null(NO_ANSWER)[compared]
+        for place in large:  # too few images remain without it, so the heads that see it get as few
+            allowed = everything.take(others[place]).counts
+            for trains, scored in folds:
+                labels, own = everything.labels[trains], scored[codes[scored] == place]
+                within[own] = _answers(experiment, trains[thinning.shuffled_ranks(labels, 0) < allowed[labels]], own)
+                advance(1)
     names = pl.Series([*classes, None])  # NO_ANSWER picks the last
     answered = images.select(
         "value", "image_id", "label", predicted=names.gather(without), predicted_in_training=names.gather(within)

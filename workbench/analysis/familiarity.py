@@ -25,6 +25,7 @@ POOLED_FREEDOM = 10  # how many of a class's images the pooled variance counts f
 # A class of odds and ends would vouch for everything, so a radius ends this many deviations above the median distance,
 WIDEST_CLASS = 2.5
 NEVER_TOO_WIDE = 0.75  # though not below this: unrelated photos lie further apart in all the built-in encoders
+FURTHEST = 1.03  # times the distance between two random training images. Junk lies just beyond that
 NORMAL_IQR = 1.349  # in standard deviations
 SMALLEST_RADIUS = 0.05  # half precision moves a vector by less
 PREFIX = "familiarity."  # of a reference's arrays among a run's weights
@@ -117,7 +118,8 @@ def build(vectors: Floats, labels: Integers, units: Integers) -> Reference:
     radii = radii + _margin(np.sort(scores[~_are_strays(scores, overall, vectors)]))
     # The margin is set by the common classes. It must not cut into a rare one that varies more.
     own = np.array([np.quantile(each, 1 - FALSE_ALARMS, method="higher") if len(each) else 0 for each in peers])
-    radii = np.maximum(radii, np.clip(own, SMALLEST_RADIUS, widest)[labels]).astype(np.float32)
+    radii = np.maximum(radii, np.clip(own, SMALLEST_RADIUS, widest)[labels])
+    radii = np.minimum(radii, max(FURTHEST * _between_any(vectors), NEVER_TOO_WIDE)).astype(np.float32)
     return Reference(vectors, radii, np.sort(nearest(held, everything, radii)))
 
 
@@ -136,9 +138,13 @@ def _are_strays(scores: Floats, nearest: Floats, vectors: Floats) -> Mask:
     A stray scores above Tukey's fence, and its nearest image is further away than two random ones are from each other.
     """
     lower, upper = np.quantile(scores, [0.25, 0.75])
-    between_any = 2 - 2 * np.square(vectors.mean(axis=0)).sum()
-    strays: Mask = (scores > upper + 1.5 * (upper - lower)) & (np.square(nearest) > between_any)
+    strays: Mask = (scores > upper + 1.5 * (upper - lower)) & (nearest > _between_any(vectors))
     return strays
+
+
+def _between_any(vectors: Floats) -> float:
+    """The root mean square distance between two random ones of these unit vectors."""
+    return math.sqrt(max(0, 2 - 2 * np.square(vectors.mean(axis=0)).sum()))
 
 
 def _typical_distance(vectors: Floats, classes: Sequence[Integers], units: Integers) -> float:

@@ -54,4 +54,4 @@ class HoldOutReport(Queries):
 
 
 def _listed(names: pl.Series) -> str:
-    return examples([quoted(name) for name in names])
+    return examples(names.to_list(), quote=quoted)

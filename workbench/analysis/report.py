@@ -8,6 +8,7 @@ import polars as pl
 from workbench.analysis.ranking import RankingReport
 from workbench.analysis.shortcuts import ShortcutReport
 from workbench.analysis.slices import SliceReport
+from workbench.errors import examples
 from workbench.store.queries import Fetch, Queries
 from workbench.wording import REFIT, STALE, Finding, count, images_of, interval, percent, quoted, scored_on
 
@@ -85,7 +86,19 @@ class RunReport(Queries):
     def score_sentence(self) -> str:
         scores = self.scores
         balanced = f"{percent(scores['balanced_accuracy'])} ({interval(scores, 'balanced_accuracy')})"
-        return f"Balanced accuracy is {balanced}, on {self.basis}." + (f" {REFIT}" if scores["refit"] else "")
+        refit = f" {REFIT}" if scores["refit"] else ""
+        return f"Balanced accuracy is {balanced}, on {self.basis}.{self._unlearnable()}{refit}"
+
+    def _unlearnable(self) -> str:
+        names = self.rows("unlearnable")["class"].to_list() if self.scores["split"] == "all" else []
+        if not names:
+            return ""
+        classes = self.rows("classes", split="all")["recall"].count()
+        without = self.scores["balanced_accuracy"] * classes / max(1, classes - len(names))
+        return (
+            f" That counts 0 % for {examples(names, quote=quoted)}, whose images are one file or group, so that none is "
+            f"left to learn from while they are scored. The other classes average {percent(without)}."
+        )
 
     def finding(self) -> Finding:
         scores, mistake, worst = self.scores, self.row("main_mistake"), self.row("classes")

@@ -4,6 +4,15 @@ SELECT leading_split($run) AS split;
 -- name: scores
 SELECT * FROM leading_scores WHERE run = $run;
 
+-- name: unlearnable
+-- The classes that one fold holds whole, so that the head which scores them has seen none of their images.
+SELECT label AS class
+FROM fold_predictions
+WHERE run_id = run_id_of($run) AND label NOT IN (SELECT label FROM confusion WHERE run = $run)
+GROUP BY label
+HAVING count(DISTINCT fold) = 1 AND bool_and(label <> predicted)
+ORDER BY label;
+
 -- name: leaderboard
 SELECT * FROM run_scores WHERE run = $run;
 

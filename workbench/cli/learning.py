@@ -10,6 +10,7 @@ from workbench import Run, WorkbenchError, Workspace, notes
 from workbench.cli import output
 from workbench.cli.commands import command
 from workbench.cli.options import (
+    ENCODERS,
     IMBALANCES,
     REMEDIES,
     FormatOption,
@@ -35,6 +36,7 @@ StudyFormat = Annotated[
     app,
     Workspace.fit,
     head=option(str | None, "best, zeroshot, linear, prompt or gda.  [default: linear, or zeroshot without labels]"),
+    encoder=option(str | None, f"{ENCODERS}.  [default: clip-b32 or your own vectors; best joins all that help]"),
     start=option(str, "Where the prompt head starts: text or random."),
     balance_by=option(str | None, "A metadata column, such as site. Each pair of class and value counts equally."),
     refit=switch("--refit", "For shipping: learn from the test images too. Scores stay those of held-out fits."),

@@ -15,7 +15,7 @@ WorkspaceOption = Annotated[
 
 ENCODERS = (
     "clip-b32, clip-b16, resnet18[-int8], resnet50, dinov2-s, dinov2-b, open_clip:MODEL/TAG, hf-hub:OWNER/NAME, "
-    "timm:NAME, or the name of your own vectors"
+    "timm:NAME, the name of your own vectors, or A+B to join some"
 )
 IMBALANCES = "stairs, longtail:100, step:50, shots:16, keep:cat=0.1,dog=0.5 or none"
 REMEDIES = "none, balanced-sampling, inverse, inverse-sqrt, effective-number, balanced-softmax or post-hoc"
@@ -39,7 +39,7 @@ def several(text: str) -> Any:
 
 
 def encoders(*usual: str) -> Any:
-    default = " and ".join(usual or [defaults.ENCODER])
+    default = ", ".join(usual or [defaults.ENCODER])
     return option(list[str] | None, f"{ENCODERS}. Repeatable.  [default: {default}, or the data set's own vectors]")
 
 

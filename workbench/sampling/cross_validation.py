@@ -31,8 +31,9 @@ def is_due(reader: Reader, dataset: str) -> bool:
 
 
 def labelled(reader: Reader, dataset: str) -> Pool:
-    """All labelled images, those of the test split too."""
+    """All labelled images, those of the test split too. Those that a model `picked` always train."""
     known, images = datasets.get(reader, dataset), datasets.images(reader, dataset, labelled=True)
+    images = images.with_columns(picked=pl.col("image_hash").is_in(datasets.picked(reader, dataset)))
     return Pool(known, images, validation.positions(images["label"], known.classes))
 
 
@@ -45,8 +46,8 @@ def other_folds(everything: Pool) -> Iterator[tuple[int, Integers, Integers]]:
 
 
 def _numbers(everything: Pool) -> Integers:
-    """Each image's fold. A unit stays whole, and goes where its rarest class has the fewest images so far."""
-    rows = np.flatnonzero((everything.images["split"] != "test").to_numpy())
+    """Each image's fold, or 0. A unit stays whole, and goes where its rarest class has the fewest images so far."""
+    rows = np.flatnonzero(((everything.images["split"] != "test") & ~everything.images["picked"]).to_numpy())
     sizes = everything.counts
     units = (
         pl.DataFrame({"row": rows, "unit": everything.images["unit"].gather(rows), "label": everything.labels[rows]})

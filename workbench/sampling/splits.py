@@ -93,8 +93,8 @@ def notes(images: pl.DataFrame, source: str, once_tested: Collection[str] = ()) 
         "Corrections excluded or relabelled those that there were.": untested.intersection(once_tested),
     }
     found += [
-        f"No test images for {count(len(classes), 'class', 'classes')}, which balanced accuracy therefore "
-        f"leaves out: {examples(sorted(classes), most=10)}. {cause}"
+        f"No test images for {count(len(classes), 'class', 'classes')}, which scores on test therefore "
+        f"leave out: {examples(sorted(classes), most=10)}. {cause}"
         for cause, classes in causes.items()
         if classes
     ]

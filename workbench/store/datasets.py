@@ -69,6 +69,21 @@ def skip(store: Store, reasons: dict[str, str]) -> None:
         log.warning(f"Skipped {image_id!r}: {why}. It is listed in skipped_images.")
 
 
+def picked(reader: Reader, name: str) -> list[str]:
+    return reader.column("SELECT image_hash FROM picked_images WHERE dataset = ?", [name])
+
+
+def mark_picked(store: Store, name: str, image_ids: Sequence[str]) -> None:
+    """Remember which of these images a model picked while they had no label."""
+    with store.write() as transaction:
+        new = transaction.sql(
+            """SELECT DISTINCT dataset, image_hash FROM images ANTI JOIN picked_images USING (dataset, image_hash)
+               WHERE dataset = ? AND label IS NULL AND image_id IN (SELECT unnest(?))""",
+            [name, list(image_ids)],
+        )
+        transaction.insert("picked_images", new)
+
+
 def require_mirrorable(dataset: Dataset) -> None:
     if not dataset.mirrorable:
         raise WorkbenchError(

@@ -156,5 +156,9 @@ def attach_overlay(connection: DuckDBPyConnection, folder: Folder, path: Path) -
     connection.execute(front)
 
 
+def has_overlay(reader: Reader) -> bool:
+    return reader.column("SELECT current_database()") == ["overlay"]
+
+
 def _tables(reader: Reader) -> set[str]:
     return set(reader.column("SELECT table_name FROM duckdb_tables() WHERE database_name = current_database()"))

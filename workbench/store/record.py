@@ -106,7 +106,10 @@ class Store(Folder):
         """
         self.require_writable()
         with self.read(can_upgrade=can_upgrade) as reader, filelock.FileLock(self.folder / "replica.lock"):
-            obstacle = replica.update(reader, self, verify=verify)
+            if migrations.has_overlay(reader):
+                obstacle: str | None = "the record could not be brought to this version's format"
+            else:
+                obstacle = replica.update(reader, self, verify=verify)
         if obstacle and obstacle != self._obstacle:
             log.warning(
                 f"{self.replica} can't be updated: {obstacle}. The record is not affected. "

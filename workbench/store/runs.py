@@ -188,6 +188,18 @@ def complete(store: Store, name: str, validation: Scored | None, folds: Sequence
             transaction.replace(table, frame, run=name, run_id=run.run_id)
 
 
+def return_name(store: Store, name: str, plan: Plan) -> str:
+    """Give a run its default name back, unless a user has given that to another. Returns its name."""
+    if name == plan.default_name:
+        return name
+    with store.write() as transaction:
+        run_id = get(transaction, name).run_id
+        if _claim_name(transaction, plan, DEFAULT_NAMING) != plan.default_name:
+            return name
+        _rename(transaction, run_id, plan.default_name)
+    return plan.default_name
+
+
 def is_cross_validated(reader: Reader, run: StoredRun) -> bool:
     return bool(reader.column("SELECT 1 FROM all_confusion WHERE run_id = ? LIMIT 1", [run.run_id]))
 
@@ -235,9 +247,13 @@ def _claim_name(transaction: Transaction, plan: Plan, naming: Naming) -> str:
     spare = next(suffixed for number in count(1) if (suffixed := f"{name}@{number}") not in taken)
     if holder["named_by_user"]:
         return spare
-    for table in schema.tables_with("run_id"):
-        transaction.update(table, "run", spare, "run_id = ?", [holder["run_id"]])
+    _rename(transaction, holder["run_id"], spare)
     return name
+
+
+def _rename(transaction: Transaction, run_id: int, name: str) -> None:
+    for table in schema.tables_with("run_id"):
+        transaction.update(table, "run", name, "run_id = ?", [run_id])
 
 
 def _rows(result: Result) -> dict[str, pl.DataFrame]:

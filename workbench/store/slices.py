@@ -18,7 +18,8 @@ def keys(reader: Reader, dataset: str) -> list[str]:
 
 def require_key(reader: Reader, dataset: str, key: str) -> None:
     if key not in (known := keys(reader, dataset)):
-        raise unknown("key", key, known, f"{hints.call('add', dataset, metadata='FILE')} adds columns.")
+        why = "A source's group only keeps images together, so give it as metadata too. " if key == "group" else ""
+        raise unknown("key", key, known, f"{why}{hints.call('add', dataset, metadata='FILE')} adds columns.")
 
 
 def outdate(transaction: Transaction, dataset: str) -> None:

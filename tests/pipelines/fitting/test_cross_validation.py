@@ -127,3 +127,34 @@ def test_best_keeps_only_the_encoders_that_help(ws):
     rows = [int(name.removeprefix("image")) for name in tested["image_id"]]
     np.testing.assert_allclose(run.predict(good[rows])["confidence"], tested["confidence"], atol=1e-4)
     assert ws.fit("toy", head="best") == run
+
+
+def test_the_name_best_stays_with_the_run_that_chose_for_itself(ws):
+    add_drawn_dataset(ws)
+    first = ws.fit("toy", head="best")
+    assert (ws.fit("toy", head="best", encoder="own").name, first.name) == ("toy/own/best", "toy/best")
+    ws.add("toy", drop_class="class2")
+    second = ws.fit("toy", head="best")
+    ws.add("toy", restore_class="class2")
+    assert ws.fit("toy", head="best") == first != second
+    assert ws.sql("SELECT run FROM leaderboard WHERE recommended").item() == first.name == "toy/best"
+
+
+def test_a_class_that_no_fold_can_learn_is_explained(ws, cli):
+    labels = np.repeat([0, 1, 2], [40, 30, 1])
+    add_rows(ws, labels, np.eye(3, 8)[labels] + 0.01 * np.random.default_rng(0).normal(size=(71, 8)))
+    said = cli("report", ws.fit("toy").name).out
+    assert "Balanced accuracy is 66.7 %" in said and "0 % for “class2”" in said and "average 100.0 %" in said
+
+
+def test_images_that_a_model_picked_train_in_every_fold_and_are_never_scored(ws):
+    labels = np.arange(120) % 2
+    vectors = (np.random.default_rng(0).normal(size=(120, 8)) + 2 * np.eye(2, 8)[labels]).astype(np.float32)
+    rows = pl.DataFrame({"image_id": list(map(str, range(120))), "label": labels.astype(str), "vector": vectors})
+    ws.add(rows.with_columns(pl.when(pl.int_range(120) < 80).then("label")), name="toy", vectors="own")
+    picked = ws.suggest(ws.fit("toy"), "1", count=10)["image_id"].to_list()
+    ws.add(rows, name="toy", vectors="own")
+    scored = ws.sql("FROM predictions_of(?, split := 'all')", [ws.fit("toy")])["image_id"]
+    assert set(rows["image_id"]) - set(scored) == set(picked)
+    trained = "SELECT count(*) FROM fold_validation_predictions WHERE list_contains(?, image_id)"
+    assert ws.sql(trained, [picked]).item() == 4 * 10

@@ -23,6 +23,7 @@ def test_own_vectors_on_the_command_line_and_in_python(ws, cli, tmp_path):
 
     fresh = ws.drift(run, blobs([180, 90, 30], CENTRES, 0.25, 1)[0])
     assert not fresh.alarm and "doesn't clearly differ" in repr(fresh) and fresh.properties.is_empty()
+    assert "batch of 60 " in repr(ws.drift(run, np.repeat(blobs([36, 18, 6], CENTRES, 0.25, 1)[0], 5, axis=0)))
     np.savez(tmp_path / "new.npz", vectors=blobs([30, 90, 180], CENTRES, 0.25, 2)[0])
     found = cli("drift", run, tmp_path / "new.npz", "--format", "json").rows
     assert [row["name"] for row in found if row["moved"]] == ["images", "all classes", "class0", "class2"]

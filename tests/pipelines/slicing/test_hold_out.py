@@ -111,3 +111,14 @@ def test_other_heads_are_fitted_again_with_their_settings(ws, options):
     scores = hold_out(ws.store, ws.fit("pets", **options).name, "site").scores
     assert scores.filter("clear")["value"].to_list() == ["c"]
     assert scores["accuracy_in_training"].min() > 0.9
+
+
+def test_a_large_value_is_not_called_worse_for_leaving_few_images_to_train_on(ws):
+    random = np.random.default_rng(0)
+    labels = np.arange(600) % 3
+    x = (random.normal(size=(600, 200)) + 2.2 * np.eye(3, 200)[labels]).astype(np.float32)
+    ws.add(pl.DataFrame({"label": NAMES[labels], "site": ["a"] * 510 + ["b"] * 90, "vector": x}), name="d", vectors="v")
+    run = ws.fit("d", C=1)
+    large = hold_out(ws.store, run.name, "site").scores.filter(value="a").row(0, named=True)
+    assert large["accuracy"] < run.scores["all_accuracy"] - 0.08
+    assert not large["clear"]

@@ -93,3 +93,13 @@ def test_tiny_and_uniform_data_gives_nothing(size, classes):
     table = {"same": np.ones(size), "number": np.arange(size) / 7, "two": np.arange(size) % 2}
     for wrong in (np.ones(size, bool), np.arange(size) == 0):
         assert searched(table, np.arange(size) % classes, wrong, np.ones((size, 3), np.float32)) == []
+
+
+def test_a_range_inside_a_scale_is_found_within_a_class():
+    random = np.random.default_rng(0)
+    table, labels = random_table(random, 10_000, 4) | {"age": random.integers(18, 90, 10_000)}, np.arange(10_000) % 5
+    members = (table["age"] >= 40) & (table["age"] <= 55) & (labels == 2)
+    found = searched(table, labels, random.random(10_000) < np.where(members, 0.45, 0.08))[0]
+    assert (
+        found.name.endswith("in class 2") and (found.members & members).sum() > 0.85 * (found.members | members).sum()
+    )

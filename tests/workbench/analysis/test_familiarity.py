@@ -70,3 +70,9 @@ def test_too_few_vectors_flag_nothing():
 def test_a_sample_is_bounded_and_keeps_rare_classes_whole():
     labels = np.repeat([0, 1, 2], [100_000, 5000, 7])
     assert sorted(np.bincount(labels[familiarity.sample(labels)])) == [7, 1020, 1021]
+
+
+def test_no_radius_reaches_much_beyond_the_distance_between_random_images():
+    vectors = unit(np.random.default_rng(0).normal(size=(12, 6)) + 0.8).astype(np.float32)
+    reference = familiarity.build(vectors, np.repeat([0, 1, 2], [8, 2, 2]), np.arange(12))
+    assert 0.75 < reference.radii.max() <= 1.05 * np.sqrt(np.mean(cdist(vectors, vectors) ** 2))

@@ -71,6 +71,12 @@ CREATE TABLE held_out_images (
     supplied VARCHAR NOT NULL
 );
 
+-- The unlabelled images that a model picked for labelling, by content. They are no fair sample, so no fold scores them.
+CREATE TABLE picked_images (
+    dataset VARCHAR NOT NULL,
+    image_hash VARCHAR NOT NULL
+);
+
 -- Files whose damage only decoding revealed, by content, so that they stay skipped when the source is read again.
 CREATE TABLE undecodable_images (
     dataset VARCHAR NOT NULL,
