@@ -79,9 +79,10 @@ def _of_vectors(model: Classifier, given: Sequence[Any]) -> Answers:
         raise WorkbenchError(f"No row can be labelled: {NO_DIRECTION}.")
     hashes = pl.Series([digests.of_bytes(vector.tobytes()) for vector in found])
     first = hashes.is_first_distinct() & usable
-    rows = pl.concat([table.ids for table in tables]).to_frame("path")
-    rows = rows.with_columns(
-        row=pl.when(first).then(first.cum_sum() - 1).min().over(pl.lit(hashes)),
+    rows = pl.concat([table.ids for table in tables]).to_frame("path").with_columns(hash=hashes)
+    rows = rows.select(
+        "path",
+        row=pl.when(first).then(first.cum_sum() - 1).min().over("hash"),
         reason=pl.when(~usable).then(pl.lit(NO_DIRECTION)),
     )
     found = found if first.all() else found[first.to_numpy()]

@@ -133,11 +133,18 @@ CREATE MACRO hold_out_scores_of(prediction_relation) AS TABLE
         FROM query_table(prediction_relation)
         GROUP BY run, key, value
     ),
+    -- The draw of the training images adds noise too, so the images count as 1 / (1 / scored + 1 / trained on).
+    discounted_values AS (
+        SELECT *, coalesce(nullif(1 - paired / sum(paired) OVER (PARTITION BY run, key), 0), 1) AS worth
+        FROM held_out_values
+        WHERE paired > 0
+    ),
     held_out_changes AS (
         SELECT v.run, v.key, v.value, d.*, d.p_value * count(*) OVER (PARTITION BY v.run, v.key) < 0.05 AS clear
-        FROM (SELECT * FROM held_out_values WHERE paired > 0) AS v,
+        FROM discounted_values AS v,
             LATERAL (
-                WITH one_value AS (SELECT v.paired AS n, v.fixed, v.broken) SELECT * FROM paired_difference_of('one_value')
+                WITH one_value AS (SELECT v.worth * v.paired AS n, v.worth * v.fixed AS fixed, v.worth * v.broken AS broken)
+                SELECT * FROM paired_difference_of('one_value')
             ) AS d
     )
     SELECT
