@@ -79,10 +79,10 @@ def _of_vectors(model: Classifier, given: Sequence[Any]) -> Answers:
         raise WorkbenchError(f"No row can be labelled: {NO_DIRECTION}.")
     hashes = pl.Series([digests.of_bytes(vector.tobytes()) for vector in found])
     first = hashes.is_first_distinct() & usable
-    rows = pl.concat([table.ids for table in tables]).to_frame("path").with_columns(hash=hashes)
+    rows = pl.concat([table.ids for table in tables]).to_frame("path").with_columns(hash=hashes, count=first.cum_sum())
     rows = rows.select(
         "path",
-        row=pl.when(first).then(first.cum_sum() - 1).min().over("hash"),
+        row=pl.when(usable).then(pl.col("count").first().over("hash") - 1),
         reason=pl.when(~usable).then(pl.lit(NO_DIRECTION)),
     )
     found = found if first.all() else found[first.to_numpy()]

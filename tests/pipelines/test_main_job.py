@@ -15,6 +15,7 @@ from workbench import WorkbenchError, defaults
 from workbench.heads import LinearProbe
 from workbench.pipelines.fitting import prompts
 from workbench.store import vectors
+from workbench.wording import percent
 
 CIFAR = "cifar10-1200"
 
@@ -53,7 +54,7 @@ def test_the_main_job_ends_with_best_and_says_how_good_it_is(photos_ws, cli):
     assert best["all_accuracy"] > 0.92
     assert photos_ws.sql("SELECT run FROM runs ORDER BY run_id DESC LIMIT 1").item() == "photos/best"
     closing = cli("features", "photos").out.partition("The classifier to use is photos/best.")[2]
-    assert f"Balanced accuracy is {100 * best['all_balanced_accuracy']:.1f} %" in closing
+    assert f"Balanced accuracy is {percent(best['all_balanced_accuracy'])}" in closing
     assert "Next: " in closing
     assert photos_ws.fit("photos", head="best") == photos_ws.run("photos/best")
 

@@ -96,8 +96,8 @@ class RunReport(Queries):
         classes = self.rows("classes", split="all")["recall"].count()
         without = self.scores["balanced_accuracy"] * classes / max(1, classes - len(names))
         return (
-            f" That counts 0 % for {examples(names, quote=quoted)}, whose images are one file or group, so that none "
-            f"is left to learn from while they are scored. The other classes average {percent(without)}."
+            f" That counts no recall for {examples(names, quote=quoted)}, whose images are one file or group, so that "
+            f"none is left to learn from while they are scored. The other classes average {percent(without)}."
         )
 
     def finding(self) -> Finding:

@@ -13,6 +13,7 @@ from workbench.pipelines.fitting import experiments
 from workbench.pipelines.fitting.head_requests import HeadRequest
 from workbench.sampling import cross_validation
 from workbench.store import runs
+from workbench.wording import percent
 
 
 def add_rows(ws, labels, vectors, name="toy", encoder="own", **columns):
@@ -143,8 +144,10 @@ def test_the_name_best_stays_with_the_run_that_chose_for_itself(ws):
 def test_a_class_that_no_fold_can_learn_is_explained(ws, cli):
     labels = np.repeat([0, 1, 2], [40, 30, 1])
     add_rows(ws, labels, np.eye(3, 8)[labels] + 0.01 * np.random.default_rng(0).normal(size=(71, 8)))
-    said = cli("report", ws.fit("toy", remedy="none").name).out
-    assert "Balanced accuracy is 66.7 %" in said and "0 % for “class2”" in said and "average 100.0 %" in said
+    said = cli("report", ws.fit("toy").name).out
+    assert (
+        f"accuracy is {percent(2 / 3)}" in said and "no recall for “class2”" in said and f"average {percent(1)}" in said
+    )
 
 
 def test_images_that_a_model_picked_train_in_every_fold_and_are_never_scored(ws):
