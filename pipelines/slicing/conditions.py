@@ -44,7 +44,8 @@ class Column:
         counts = counts[: len(self.numbers) + 1]
         wanted = shares * counts[-1]
         above = np.searchsorted(counts, wanted).clip(1, len(counts) - 1)
-        return np.where(counts[above] - wanted > wanted - counts[above - 1], above - 1, above)
+        nearest: Integers = np.where(counts[above] - wanted > wanted - counts[above - 1], above - 1, above)
+        return nearest
 
 
 @dataclass(frozen=True)

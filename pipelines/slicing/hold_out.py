@@ -100,9 +100,9 @@ def _predictions(experiment: Experiment, valued: pl.DataFrame, key: str, known: 
     images = everything.images.join(valued.filter("held"), on="image_id", how="left", maintain_order="left")
     codes = (images["value"].rank("dense").cast(pl.Int64) - 1).fill_null(NO_ANSWER).to_numpy()
     units, is_test = images["unit"].to_numpy(), (images["split"] == "test").to_numpy()
-    values = [np.flatnonzero(codes == code) for code in range(codes.max() + 1)]
+    values: list[Integers] = [np.flatnonzero(codes == code) for code in range(codes.max() + 1)]
     # Whatever shares a unit with a held-out image, as a copy or a row of its group, leaves with it.
-    others = [np.flatnonzero(~np.isin(units, units[rows])) for rows in values]
+    others: list[Integers] = [np.flatnonzero(~np.isin(units, units[rows])) for rows in values]
     folds: list[tuple[Integers, Integers]] = [(np.flatnonzero(~is_test), np.flatnonzero(is_test))]
     folds += [(trains, scored) for _, trains, scored in cross_validation.other_folds(everything)]
     folds = [(trains, scored[np.isin(codes[scored], codes[trains]) & (codes[scored] >= 0)]) for trains, scored in folds]

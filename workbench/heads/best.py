@@ -120,7 +120,8 @@ def _centred(words: Head, examples: Examples) -> Head:
 def _principal_axes(centred: Floats, device: torch.device) -> Floats:
     """(components, d), from a sample."""
     sample = torch.from_numpy(np.ascontiguousarray(centred[:: -(-len(centred) // SCALING_ROWS)].T)).to(device)
-    return torch.linalg.eigh(product(sample, sample).cpu()).eigenvectors[:, -COMPONENTS:].T.numpy()
+    axes: Floats = torch.linalg.eigh(product(sample, sample).cpu()).eigenvectors[:, -COMPONENTS:].T.numpy()
+    return axes
 
 
 def _part_weights(examples: Examples, components: list[Floats], device: torch.device) -> Floats:
@@ -147,7 +148,8 @@ def _blend(terms: Floats, labels: Integers, cells: Integers, usual: Floats) -> F
     terms = (terms - terms[np.arange(len(labels)), labels, None]).astype(np.float64)
 
     def cost(blend: Floats) -> float:
-        return effective_count(cells) * balanced_loss(terms @ blend, labels, cells) + pulls @ (blend - usual) ** 2
+        pull = float(pulls @ (blend - usual) ** 2)
+        return effective_count(cells) * balanced_loss(terms @ blend, labels, cells) + pull
 
     blend, step = usual, 1.0
     for _ in range(NEWTON_STEPS):
