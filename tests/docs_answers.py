@@ -136,9 +136,7 @@ CHECKS = {
         "--name cleaned": lambda out, ws: (
             {"tulips": 8, "daisy": 87}.items() <= dict(ws.run("cleaned").classes["class", "train_count"].rows()).items()
         ),
-        "compare cleaned fixed": lambda out, ws: (
-            ws.compare("cleaned", "fixed").verdict[:40] in out and " of 249 " in out
-        ),
+        "compare cleaned fixed": lambda out, ws: "can't tell fixed from cleaned" in out and "of all 249 " in out,
         "predict fixed": lambda out, ws: (
             names_mostly(out, "tulips") and "tulips" not in pl.read_csv("roses.csv")["predicted"]
         ),

@@ -73,4 +73,4 @@ def test_links_lead_somewhere(page):
     for file, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text()):
         target = page.parent / file if file else page
         assert target.exists()
-        assert not anchor or f"# {anchor.replace('-', ' ')}\n" in target.read_text().lower()
+        assert not anchor or f"#-{anchor}\n" in target.read_text().lower().replace(" ", "-")
