@@ -120,3 +120,12 @@ def test_paired_can_be_joined_to_a_few_images(ws, wanted):
     query = "FROM paired('a', 'b', split := 'all') JOIN (FROM few LIMIT 2) USING (image_id)"
     assert set(ws.sql(query, few=few)["image_id"]) == set(wanted)
     assert ws.compare("a", "b").slices.is_empty()
+
+
+def test_with_prior_undoes_the_shift_that_each_fold_chose(ws):
+    add_drawn_dataset(ws)
+    runs = [ws.fit("toy", remedy="none").name]
+    runs.append(ws.correct(runs[0], recall={"class2": 0.7}).name)
+    query = "SELECT logits FROM with_prior(?, 1, split := 'all') ORDER BY image_id"
+    before, after = (special.softmax(ws.sql(query, [run])["logits"].to_list(), axis=1) for run in runs)
+    np.testing.assert_allclose(after, before, atol=1e-4)

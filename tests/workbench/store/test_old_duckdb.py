@@ -16,6 +16,7 @@ CALLS = [
     f"compare({RUN}, {OTHER}, split := 'validation', shared := true)",
     f"compare({RUN}, {OTHER}, split := 'all')",
     f"with_prior({RUN}, 0.5)",
+    "with_prior('photos/best/recall-roses-0.8', 1, split := 'all')",
     f"calibration_error({RUN}, bins := 5)",
     f"top_k({RUN}, 2)",
     f"ranking_metrics({RUN})",

@@ -70,8 +70,22 @@ CREATE MACRO log_priors(run) AS TABLE
     WHERE c.run_id = run_id_of(run);
 
 -- A run's predictions after adding a list of numbers, one per class, to its logits.
-CREATE MACRO with_shift(run, shift, split := 'test') AS TABLE
-    WITH shifted_logits AS (
+-- Each fold of a corrected run chose its own shift. `align` takes back that share of what sets it apart from the test split's.
+CREATE MACRO with_shift(run, shift, split := 'test', align := 0) AS TABLE
+    WITH fold_shifts AS (
+        SELECT
+            json_extract(r.config, '$.logit_shift')::DOUBLE[] AS test_shift,
+            unnest(map_keys(json_extract(r.config, '$.fold_shifts')::MAP(INTEGER, DOUBLE[]))) AS fold,
+            unnest(map_values(json_extract(r.config, '$.fold_shifts')::MAP(INTEGER, DOUBLE[]))) AS fold_shift
+        FROM runs AS r
+        WHERE split = 'all' AND align <> 0 AND r.run_id = run_id_of(run)
+    ),
+    fold_offsets AS (
+        SELECT f.image_id, list_transform(s.fold_shift, lambda amount, i: align * (amount - s.test_shift[i])) AS apart
+        FROM fold_predictions AS f JOIN fold_shifts AS s USING (fold)
+        WHERE split = 'all' AND f.run_id = run_id_of(run)
+    ),
+    shifted_logits AS (
         SELECT
             p.run,
             p.image_id,
@@ -79,19 +93,21 @@ CREATE MACRO with_shift(run, shift, split := 'test') AS TABLE
             k.classes,
             CASE WHEN p.logits IS NULL THEN error('Run ''' || p.run || ''' has no logits to correct.')
                 WHEN coalesce(list_count(k.amounts), 0) <> len(p.logits) THEN error('Give one number for each class.')
-                ELSE list_transform(p.logits, lambda logit, i: (logit + k.amounts[i])::FLOAT) END AS logits
-        FROM predictions_of(run, split := split) AS p,
+                WHEN o.apart IS NULL THEN list_transform(p.logits, lambda logit, i: (logit + k.amounts[i])::FLOAT)
+                ELSE list_transform(p.logits, lambda logit, i: (logit + k.amounts[i] - o.apart[i])::FLOAT) END AS logits
+        FROM predictions_of(run, split := split) AS p LEFT JOIN fold_offsets AS o ON o.image_id = p.image_id,
             (SELECT (SELECT list(c.class ORDER BY c.position) FROM log_priors(run) AS c) AS classes,
                 shift AS amounts) AS k
     )
     SELECT * FROM decisions_of('shifted_logits');
 
--- A run's predictions after subtracting strength × log prior from its logits. 1 corrects to uniform.
+-- A run's predictions after subtracting strength × log prior from its logits, in each fold its own. 1 corrects to uniform.
 CREATE MACRO with_prior(run, strength, split := 'test') AS TABLE
     SELECT * FROM with_shift(
         run,
         (SELECT list(-strength * c.log_prior ORDER BY c.position) FROM log_priors(run) AS c),
-        split := split
+        split := split,
+        align := strength
     );
 
 -- Reliability bins of equal width: how often a run is right at each confidence.
