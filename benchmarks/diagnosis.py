@@ -17,6 +17,7 @@ from workbench.store import datasets, vectors
 
 TRIALS = 20
 ENCODERS = ("clip-b32", "resnet18")  # in turn. Lookalikes always get the second, which is weaker
+FEW_DEFECTS = "nothing, with few defects"
 ALTERED_IMAGES, SIDE = 200, 224
 ALTERATIONS: dict[str, Callable[[Image.Image], Image.Image]] = {
     "blurred": lambda image: image.filter(ImageFilter.GaussianBlur(5)),
@@ -42,6 +43,9 @@ def run(bench: Bench) -> None:
                     _print(bench, name, plant, planting.PLANTS[plant][0], list(_planted(bench, photos, plant)))
                 elif name == "clothing":
                     _print(bench, name, plant, "shift", list(_shifted(bench, photos, plant)))
+    if bench.wants(f"solar {FEW_DEFECTS}"):
+        photos = _load(small_sets.bench_workspace(bench), "solar")
+        _print(bench, "solar", FEW_DEFECTS, "features", list(_with_few_defects(bench, photos)))
 
 
 def _load(ws: Workspace, name: str) -> Photos:
@@ -59,6 +63,13 @@ def _planted(bench: Bench, photos: Photos, plant: str) -> Iterator[Trial]:
         case = planting.PLANTS[plant][1](planting.sample(photos.labels, rng), found, rng)
         _, first = _fit(bench, case.vectors(found), case.labels, remedy=case.remedy)
         yield first, [f"c{label}" for label in case.targets]
+
+
+def _with_few_defects(bench: Bench, photos: Photos) -> Iterator[Trial]:
+    """Defects that don't show look like wrong labels, but the class is weak for its false alarms."""
+    for seed, encoder in zip(range(TRIALS), itertools.cycle(ENCODERS)):
+        case = planting.few_defects(photos.labels, np.random.default_rng(seed))
+        yield _fit(bench, case.vectors(photos.vectors[encoder]), case.labels)[1], ["c0"]
 
 
 def _shifted(bench: Bench, photos: Photos, alteration: str) -> Iterator[Trial]:

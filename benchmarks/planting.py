@@ -84,6 +84,19 @@ def blended(case: Planted, vectors: Floats, rng: Generator) -> Planted:
     return replace(case, targets=tuple(pair.tolist()), offsets=offsets)
 
 
+def few_defects(labels: Integers, rng: Generator) -> Planted:
+    """1,000 images of two classes, 5 % of them of the first."""
+    rows = np.flatnonzero(thinning.shuffled_ranks(labels, rng.integers(2**31)) < np.array([50, 950])[labels])
+    return Planted(rows, labels[rows], targets=(0,))
+
+
+def flipped_to_lookalike(case: Planted, vectors: Floats, rng: Generator) -> Planted:
+    """One of the two closest classes loses 20 to 40 % of its images to the other, which is judged."""
+    source, target = rng.permutation(lookalikes(case, vectors, rng).targets).tolist()
+    moved = (case.labels == source) & (rng.random(len(case.labels)) < rng.uniform(0.2, 0.4))
+    return replace(case, labels=np.where(moved, target, case.labels), targets=(target,))
+
+
 def _flipped(way: str) -> Callable[[Planted, Floats, Generator], Planted]:
     def plant(case: Planted, vectors: Floats, rng: Generator) -> Planted:
         labels, share = case.labels.copy(), rng.uniform(0.2, 0.4)
@@ -116,5 +129,6 @@ PLANTS = {  # by name: the cause, and how it is planted
     "strays from all": ("labels", _flipped("in")),
     "flipped to all": ("labels", _flipped("out")),
     "flipped to one": ("labels", _flipped("one")),
+    "flipped to a lookalike": ("labels", flipped_to_lookalike),
     "swapped": ("labels", _flipped("swap")),
 }

@@ -7,7 +7,7 @@ from math import sqrt
 from typing import Any
 
 from workbench.analysis.learning_curves import Curve
-from workbench.analysis.mislabelling import SuspectCount
+from workbench.analysis.mislabelling import Intruders, SuspectCount
 from workbench.analysis.shift import SMALLEST_DROP, Shift
 from workbench.analysis.weakness import WEAK_PRECISION, WEAK_RECALL
 from workbench.wording import count
@@ -23,6 +23,9 @@ FEW, VERY_FEW = 20, 10  # training images
 LEARNABLE = 1 / 3  # of a larger class's errors, that more images would remove
 MAJOR_TYPICAL, MINOR_TYPICAL = 0.25, 0.15  # shares of a class's errors that are typical suspects
 SUSPECT_SHARE = 0.08  # of a class
+INTRUDED = 1 / 8  # of a class's core that has another label, and of that label's images that are of the class
+INTRUDED_ERRORS = 1 / 3  # of a class's errors
+ONE_WAY, MOSTLY_ONE_WAY = 4, 1.5  # times as large a share of intruders as the other way round
 INDISTINCT = 1 / 3  # errors between two classes, where a coin makes 1 / 2
 SIZE_RATIO = 4  # beyond it, the smaller class may only lack images
 TWO_GROUPS = 3.7  # standard deviations
@@ -46,6 +49,7 @@ class RunEvidence:
     shift: Shift | None
     curves: Mapping[str, Curve]
     suspects: Mapping[tuple[str, str], SuspectCount]
+    intruders: Mapping[tuple[str, str], Intruders]
     has_operating_point: bool
     is_corrected: bool  # as far as validation preferred
     zero_shot: bool
@@ -95,11 +99,12 @@ def of(row: Row, run: RunEvidence) -> list[Cause]:
     if run.is_guessing and not shift:
         return [Cause("unclear", None, f"The run does no better than guessing, so nothing tells why it {_errs(row)}.")]
     labels, prior, few = _labels(row, run), _prior(row, run), _few_images(row, run)
-    features = _trade(row, run) or _features(row, run)
+    trade = _trade(row, run)
+    features = None if trade else _features(row, run, doubted=labels is not None)
     if _is_indistinct(row, run):
-        ordered = [shift, labels, features, prior, few]
+        ordered = [trade, shift, labels, features, prior, few]
     else:
-        ordered = [shift, *([prior, labels] if row["correctable"] else [labels, prior]), few, features]
+        ordered = [trade, shift, *([prior, labels] if row["correctable"] else [labels, prior]), few, features]
     found = sorted(filter(None, ordered), key=lambda cause: not cause.major)
     if not found:
         return [Cause("unclear", None, f"The run {_errs(row)}, which shows no pattern.")]
@@ -180,6 +185,12 @@ def _unknown_prior(row: Row) -> Cause | None:
 
 
 def _labels(row: Row, run: RunEvidence) -> Cause | None:
+    gained, lost = _intruders(row, run, row["class"], row["rival"]), _intruders(row, run, row["source"], row["class"])
+    found = filter(None, (_suspects(row, run), gained, lost, _contested(row, run)))
+    return max(found, key=lambda cause: cause.major, default=None)
+
+
+def _suspects(row: Row, run: RunEvidence) -> Cause | None:
     """Hard images are suspects too, so only the typical ones count, and only between classes that can be told apart."""
     name, sides = row["class"], []
     for figure in ("recall", "precision"):
@@ -193,27 +204,68 @@ def _labels(row: Row, run: RunEvidence) -> Cause | None:
             credible = apart or not _has_at_most(row, FEW)
         unlearned = _has_at_most(row if figure == "recall" else run.classes[suspects.other], VERY_FEW)
         if suspects.count >= SUSPECT_SHARE * suspects.among and credible and not unlearned:
-            sides.append((suspects.typical / suspects.among / (1 - row[figure]), figure, suspects))
+            share = suspects.typical / suspects.among / (1 - row[figure])
+            # Suspects among ten misses say little of a class that is weak for its hundred false alarms.
+            weight = min(1, (_misses(row) if figure == "recall" else _false_alarms(row)) / _errors(row))
+            if (share >= MINOR_TYPICAL and apart) or weight * share >= MAJOR_TYPICAL:
+                sides.append((weight * share, figure, suspects))
     if not sides:
         return None
     share, figure, suspects = max(sides)
-    if share < (MINOR_TYPICAL if suspects.separation >= TWO_GROUPS else MAJOR_TYPICAL):
-        return None
-    text = (
-        f"{suspects.count:,} of {suspects.among:,} images labelled {name} are suspects: they look like another class, "
-        f"most often {suspects.other}."
-        if figure == "recall"
-        else f"{suspects.count:,} of {suspects.among:,} images that look like {name} are suspects: they have another "
-        f"label, most often {suspects.other}."
-    )
     major, many = share >= MAJOR_TYPICAL, suspects.typical >= 2 * FEWEST_ERRORS
     sure = share >= 2 * MAJOR_TYPICAL and suspects.typical >= 3 * FEWEST_ERRORS and suspects.separation >= TWO_GROUPS
-    return Cause("labels", _certainty(major and many, sure), text, major, suspects.other)
+    return Cause("labels", _certainty(major and many, sure), _describe(suspects, name, figure), major, suspects.other)
+
+
+def _intruders(row: Row, run: RunEvidence, label: str, other: str) -> Cause | None:
+    """A head learns labels that were flipped to a lookalike, so they make few suspects. But they are one-sided."""
+    found, back = run.intruders.get((label, other)), run.intruders.get((other, label))
+    if not (found and back) or found.count <= FEWEST_ERRORS or _has_at_most(row, FEW):
+        return None
+    if (
+        found.count < INTRUDED * (found.count + found.core)
+        or found.share * run.classes[label]["support"] < INTRUDED_ERRORS * _errors(row)
+        or found.share < MOSTLY_ONE_WAY * back.share
+        or (found.share < INTRUDED and found.separation < TWO_GROUPS)  # such as defects that don't show
+    ):
+        return None
+    text = (
+        f"Of the {found.count + found.core:,} images that look most clearly like {other} rather than {label}, "
+        f"{found.count:,} are labelled {label}. The reverse is rarer, as if some {other} images had the wrong label."
+    )
+    major = found.share >= ONE_WAY * back.share
+    certainty = _certainty(major and found.count >= 2 * FEWEST_ERRORS, sure=False)
+    return Cause("labels", certainty, text, major, other if label == row["class"] else label)
+
+
+def _contested(row: Row, run: RunEvidence) -> Cause | None:
+    """Two classes that can barely be told apart, and have many suspects between them, may be mixed up and not alike."""
+    if not _is_indistinct(row, run):
+        return None
+    name, rival = row["class"], row["rival"]
+    for label, other in ((name, rival), (rival, name)):
+        suspects = run.suspects.get((label, "recall"))
+        if (
+            suspects
+            and suspects.other == other
+            and suspects.count >= max(FEWEST_ERRORS, SUSPECT_SHARE * suspects.among)
+        ):
+            return Cause("labels", "possible", _describe(suspects, label, "recall"), major=False, other=rival)
+    return None
+
+
+def _describe(suspects: SuspectCount, name: str, figure: str) -> str:
+    some = f"{suspects.count:,} of {suspects.among:,} images"
+    if figure == "recall":
+        return f"{some} labelled {name} are suspects: they look like another class, most often {suspects.other}."
+    return f"{some} that look like {name} are suspects: they have another label, most often {suspects.other}."
 
 
 def _few_images(row: Row, run: RunEvidence) -> Cause | None:
     name, curve = row["class"], run.curves.get(row["class"])
     share = curve.gain / max(1 - curve.recall, 1 / row["support"]) if curve else 0
+    # The curve assumes equal class shares, so it says nothing of the errors that a threshold or a prior adds.
+    share *= min(1, _corrected_errors(row) / max(1, _errors(row)))
     if not _has_at_most(row, FEW) and (share < LEARNABLE or _errors(row) < FEWEST_ERRORS):
         return None
     text = f"{name} has {count(row['train_count'], 'training image')}, and the run {_errs(row)}."
@@ -229,8 +281,11 @@ def _few_images(row: Row, run: RunEvidence) -> Cause | None:
     return Cause("few images", _certainty(likely, few and share >= LEARNABLE and _is_surely_weak(row)), text)
 
 
-def _features(row: Row, run: RunEvidence) -> Cause | None:
-    """The errors that remain under equal class shares, in a class with images enough to learn it from."""
+def _features(row: Row, run: RunEvidence, *, doubted: bool) -> Cause | None:
+    """The errors that remain under equal class shares, in a class with images enough to learn it from.
+
+    Where its labels are `doubted`, classes that get confused need not be alike.
+    """
     name, indistinct = row["class"], _is_indistinct(row, run)
     if _figure(row) == "recall" or indistinct:
         errors = _misses(row) - row["fixed"] + row["broken"]
@@ -244,8 +299,9 @@ def _features(row: Row, run: RunEvidence) -> Cause | None:
         return None
     if indistinct:
         back = f"{row['confused_back']:,} of {run.classes[other]['support']:,} {other} images are called {name}"
-        text = f"{text}, and {back}: the two can barely be told apart. If you can't either, merge them."
-        sure = row["confused_low"] > SURE_CONFUSION
+        text = f"{text}, and {back}: the two can barely be told apart. "
+        text += "Check their labels first." if doubted else "If you can't either, merge them."
+        sure = row["confused_low"] > SURE_CONFUSION and not doubted
         return Cause("features", _certainty(confused >= 2 * FEWEST_ERRORS, sure), text, other=other)
     if 3 * confused >= errors:
         text += ": to this model the two look alike."
@@ -260,7 +316,8 @@ def _features(row: Row, run: RunEvidence) -> Cause | None:
 def _trade(row: Row, run: RunEvidence) -> Cause | None:
     """What an operating point costs a class on purpose. Only features that part the classes better make it cheaper."""
     figure = _figure(row)
-    if not run.has_operating_point or (row[f"corrected_{figure}"] or 0) < row[figure] + MAJOR * (1 - row[figure]):
+    is_traded = (row[f"corrected_{figure}"] or 0) > row[figure] and _corrected_errors(row) <= (1 - MAJOR) * _errors(row)
+    if not (run.has_operating_point and is_traded):
         return None
     other = row["source"] if figure == "precision" else row["rival"] or row["source"]
     text = (
@@ -309,6 +366,12 @@ def _false_alarms(row: Row) -> int:
 
 def _errors(row: Row) -> int:
     return _misses(row) if _figure(row) == "recall" else _false_alarms(row)
+
+
+def _corrected_errors(row: Row) -> int:
+    """Under equal class shares."""
+    misses = _misses(row) - row["fixed"] + row["broken"]
+    return int(misses if _figure(row) == "recall" else row["corrected_false_alarms"])
 
 
 def _errs(row: Row) -> str:

@@ -3,7 +3,7 @@
 from workbench.store import Reader, Store, runs, schema
 from workbench.store.runs import StoredRun
 
-VERSION = 2  # of the method. Raise it when results change, so that old diagnoses are made again
+VERSION = 3  # of the method. Raise it when results change, so that old diagnoses are made again
 
 
 def diagnose(store: Store, name: str) -> bool:

@@ -53,13 +53,16 @@ def gather(reader: Reader, run: StoredRun, split: str) -> Case:
 
 def examine(case: Case) -> tuple[pl.DataFrame, pl.DataFrame]:
     """A row for each cause, or for a class that has none; and the points of the learning curves."""
-    run, weak, points, suspects = case.run, _weak(case.evidence), pl.DataFrame(), {}
+    run, weak, points, suspects, intruders = case.run, _weak(case.evidence), pl.DataFrame(), {}, {}
+    weak_rows = case.evidence.drop_nulls("weakness")
+    pairs = [pair for other in ("rival", "source") for pair in weak_rows.select("class", other).drop_nulls().rows()]
     right = case.predictions.select("image_id", right=pl.col("label") == pl.col("predicted"))
     if "logits" in case.predictions and not case.predictions["logits"].has_nulls():
         logits = vectors.matrix(case.predictions["logits"])
         logits = logits if run.prior is None else logits - log_prior(run.prior).astype(np.float32)
         labels = validation.positions(case.predictions["label"], run.classes)
         suspects = mislabelling.count(logits, labels, right["right"].to_numpy(), run.classes, weak)
+        intruders = mislabelling.intruders(logits, labels, run.classes, pairs)
     if case.sample is not None and case.vectors is not None:
         present, labels = np.unique(case.sample.labels, return_inverse=True)
         among = [case.sample.dataset.classes[position] for position in present]
@@ -67,7 +70,9 @@ def examine(case: Case) -> tuple[pl.DataFrame, pl.DataFrame]:
         if "logits" not in case.predictions:
             cleared = case.sample.images["image_id"].is_in(right.filter("right")["image_id"].implode()).to_numpy()
             wanted = [name for name in weak if name in among]
-            suspects = mislabelling.count(mislabelling.cleaned_logits(head), labels, cleared, among, wanted)
+            logits = mislabelling.cleaned_logits(head)
+            suspects = mislabelling.count(logits, labels, cleared, among, wanted)
+            intruders = mislabelling.intruders(logits, labels, among, pairs)
         if run.encoder and run.train_counts is not None:
             points = learning_curves.measure(head, among, _in_focus(weak, run))
     evidence = RunEvidence(
@@ -75,6 +80,7 @@ def examine(case: Case) -> tuple[pl.DataFrame, pl.DataFrame]:
         case.shift,
         learning_curves.summarise(points) if len(points) else {},
         suspects,
+        intruders,
         has_operating_point=priors.has_operating_point(run),
         is_corrected=run.config.get("correction", {}).get("set_by") == "validation",
         zero_shot=run.model == "zeroshot",

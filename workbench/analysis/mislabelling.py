@@ -1,5 +1,6 @@
-"""The audit's label suspects, counted for each class."""
+"""Signs of wrong labels: the audit's suspects for each class, and images in the middle of a class that looks alike."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -20,6 +21,19 @@ class SuspectCount:
     among: int  # the images with its label, or those that look like it
     other: str  # the class that most of them involve
     separation: float  # of that class and this one, in standard deviations
+
+
+@dataclass(frozen=True)
+class Intruders:
+    """The images of one label in the core of another class: the half of its images that look least like that label.
+
+    Overlap thins out toward the core, and goes both ways. Labels that were flipped one way do neither.
+    """
+
+    count: int
+    core: int  # the other class's own images there
+    share: float  # of the label's images that are of the other class, if as many lie outside the core as of its own
+    separation: float  # of the two, in standard deviations
 
 
 def cleaned_logits(head: Discriminant) -> Floats:
@@ -51,6 +65,22 @@ def count(
                 n, deep, total = (int(each.sum()) for each in (here, here & typical, among == own))
                 separation = _separation(logits, labels, own, main)
                 found[name, figure] = SuspectCount(n, deep, total, classes[main], separation)
+    return found
+
+
+def intruders(
+    logits: Floats, labels: Integers, classes: list[str], pairs: Iterable[tuple[str, str]]
+) -> dict[tuple[str, str], Intruders]:
+    """By label and other class, for both orders of each pair. Logits assume equal class shares."""
+    found = {}
+    for name, other in {ordered for pair in pairs if set(pair) <= set(classes) for ordered in (pair, pair[::-1])}:
+        a, b = classes.index(name), classes.index(other)
+        own, theirs = (logits[labels == label, b] - logits[labels == label, a] for label in (a, b))
+        if len(own) and (theirs > 0).any():
+            border = np.median(theirs[theirs > 0])
+            inside, core = own >= border, theirs >= border
+            share, separation = float(inside.mean() / core.mean()), _separation(logits, labels, a, b)
+            found[name, other] = Intruders(int(inside.sum()), int(core.sum()), share, separation)
     return found
 
 

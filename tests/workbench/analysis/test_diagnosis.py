@@ -22,11 +22,15 @@ def causes(ws, remedy="balanced-softmax", **case):
     return first_causes(ws, remedy=remedy)
 
 
+def add_own(ws, found, labels):
+    ws.add(pl.DataFrame({"vector": found, "label": [f"class{label}" for label in labels]}), name="toy", vectors="own")
+
+
 def add_relabelled(ws, relabel, counts=(150, 150, 150, 150)):
     """Classes that are easy to tell apart, whose labels `relabel` changes. The test split is drawn."""
     found, labels = blobs(counts, np.eye(len(counts), 32), 0.15, seed=0)
     labels = relabel(labels, np.random.default_rng(0).random(len(labels)))
-    ws.add(pl.DataFrame({"vector": found, "label": [f"class{label}" for label in labels]}), name="toy", vectors="own")
+    add_own(ws, found, labels)
 
 
 @pytest.mark.parametrize("seed", range(2))
@@ -57,11 +61,12 @@ def test_the_features(ws, seed):
     ]
 
 
-def test_a_class_split_at_random_is_no_matter_of_labels(ws):
+def test_a_class_split_at_random_has_features_first_and_labels_second(ws):
     add_relabelled(ws, lambda labels, chance: np.where((labels == 3) & (chance < 0.5), 4, labels))
     ws.fit("toy")
-    found = ws.sql("SELECT class, cause, certainty, split FROM diagnoses WHERE rank = 1 ORDER BY class").rows()
-    assert found == [("class3", "features", "sure", "all"), ("class4", "features", "sure", "all")]
+    found = ws.sql("SELECT class, cause, certainty, split FROM diagnoses ORDER BY class, rank").rows()
+    expected = [("features", "likely", "all"), ("labels", "possible", "all")]  # swapping half the labels looks the same
+    assert found == [(name, *cause) for name in ("class3", "class4") for cause in expected]
 
 
 def test_wrong_labels_are_found_without_an_audit_in_the_class_that_gains_them_and_the_one_that_loses_them(ws):
@@ -72,6 +77,22 @@ def test_wrong_labels_are_found_without_an_audit_in_the_class_that_gains_them_an
         ("class1", "recall", "labels", "workbench audit toy"),
     ]
     assert set(run.diagnosis["class"]) == {"class0", "class1"}
+
+
+def test_labels_flipped_one_way_to_a_lookalike_are_no_reason_to_merge(ws):
+    found, labels = blobs([300, 40, 100], np.eye(3, 16), 0.42, seed=0)
+    add_own(ws, found, np.where((labels == 0) & (np.arange(len(labels)) % 5 == 0), 1, labels))
+    rows = ws.fit("toy").diagnosis.filter(pl.col("class") == "class1")
+    assert rows["cause"][0] == "labels"
+    assert not rows["explanation"].str.contains("merge").any()
+
+
+def test_suspects_among_a_few_misses_do_not_explain_many_false_alarms(ws):
+    found, labels = blobs([950, 40], np.eye(2, 8), 0.55, seed=0)
+    labels[np.flatnonzero(labels == 0)[:12]] = 1  # like defects that don't show
+    add_own(ws, found, labels)
+    ws.fit("toy")
+    assert ws.sql(f"SELECT weakness, cause {FIRST} AND class = 'class1'").row(0) == ("precision", "features")
 
 
 def test_an_import_has_its_labels_judged_on_cached_vectors(ws):
@@ -118,6 +139,14 @@ def test_an_operating_point_is_no_fault_of_the_prior(ws):
     run = ws.correct("r", recall={"class1": 0.99})
     found = ws.sql("FROM diagnoses WHERE run = ?", [run.name])
     assert set(found["cause"]) == {"features"}
+    assert found["explanation"].str.contains("on purpose").all()
+
+
+def test_what_a_threshold_costs_is_no_lack_of_images(ws):
+    causes(ws, train=[40] * 3, centres=np.eye(3, 200), noise=0.3)
+    run = ws.correct("r", costs={"class0": 100_000})
+    found = ws.sql(f"{FIRST} AND run = ? AND weakness = 'recall'", [run.name])
+    assert len(found) == 2
     assert found["explanation"].str.contains("on purpose").all()
 
 
