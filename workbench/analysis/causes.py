@@ -25,7 +25,7 @@ MAJOR_TYPICAL, MINOR_TYPICAL = 0.25, 0.15  # shares of a class's errors that are
 SUSPECT_SHARE = 0.08  # of a class
 INTRUDED = 1 / 8  # of a class's core that has another label, and of that label's images that are of the class
 INTRUDED_ERRORS = 1 / 3  # of a class's errors
-ONE_WAY, MOSTLY_ONE_WAY = 4, 1.5  # times as large a share of intruders as the other way round
+ONE_WAY, CONFIRMED, MOSTLY_ONE_WAY = 4, 2, 1.75  # times as large a share of intruders as the other way round
 INDISTINCT = 1 / 3  # errors between two classes, where a coin makes 1 / 2
 SIZE_RATIO = 4  # beyond it, the smaller class may only lack images
 TWO_GROUPS = 3.7  # standard deviations
@@ -50,6 +50,7 @@ class RunEvidence:
     curves: Mapping[str, Curve]
     suspects: Mapping[tuple[str, str], SuspectCount]
     intruders: Mapping[tuple[str, str], Intruders]
+    run_intruders: Mapping[tuple[str, str], Intruders]  # by the run's own logits, as a second opinion
     has_operating_point: bool
     is_corrected: bool  # as far as validation preferred
     zero_shot: bool
@@ -220,7 +221,9 @@ def _suspects(row: Row, run: RunEvidence) -> Cause | None:
 def _intruders(row: Row, run: RunEvidence, label: str, other: str) -> Cause | None:
     """A head learns labels that were flipped to a lookalike, so they make few suspects. But they are one-sided."""
     found, back = run.intruders.get((label, other)), run.intruders.get((other, label))
-    if not (found and back) or found.count <= FEWEST_ERRORS or _has_at_most(row, FEW):
+    # Where classes overlap heavily, a head that is fitted to its own verdicts can make up a one-sided border.
+    again, again_back = run.run_intruders.get((label, other)), run.run_intruders.get((other, label))
+    if not (found and back and again and again_back) or found.count <= FEWEST_ERRORS or _has_at_most(row, FEW):
         return None
     if (
         found.count < INTRUDED * (found.count + found.core)
@@ -233,7 +236,7 @@ def _intruders(row: Row, run: RunEvidence, label: str, other: str) -> Cause | No
         f"Of the {found.count + found.core:,} images that look most clearly like {other} rather than {label}, "
         f"{found.count:,} are labelled {label}. The reverse is rarer, as if some {other} images had the wrong label."
     )
-    major = found.share >= ONE_WAY * back.share
+    major = found.share >= ONE_WAY * back.share and again.share >= CONFIRMED * again_back.share
     certainty = _certainty(major and found.count >= 2 * FEWEST_ERRORS, sure=False)
     return Cause("labels", certainty, text, major, other if label == row["class"] else label)
 

@@ -31,7 +31,7 @@ class Case:
     split: str
     evidence: pl.DataFrame
     shift: Shift | None
-    predictions: pl.DataFrame  # image_id, label, predicted, and logits if the vectors don't cover every class
+    predictions: pl.DataFrame  # image_id, label, predicted, and logits if a class is weak
     means: next_steps.Means
     sample: Pool | None  # labelled images of the run's data set
     vectors: Floats | None  # theirs
@@ -45,7 +45,7 @@ def gather(reader: Reader, run: StoredRun, split: str) -> Case:
         among = [*weakest["class"], *weakest["rival"].fill_null(weakest["source"]).drop_nulls()]
     sample = _sample(reader, run, split, among) if weak else None
     found = None if sample is None else _cached_vectors(reader, run, sample.images)
-    logits = ", logits" if weak and (found is None or len(run.classes) > MOST_CLASSES) else ""
+    logits = ", logits" if weak else ""
     query = f"SELECT image_id, label, predicted{logits} FROM predictions_of(?, split := ?) ORDER BY image_id"
     predictions = reader.sql(query, [run.name, split])
     return Case(run, split, evidence, shift, predictions, next_steps.means_of(reader, run), sample, found)
@@ -53,7 +53,9 @@ def gather(reader: Reader, run: StoredRun, split: str) -> Case:
 
 def examine(case: Case) -> tuple[pl.DataFrame, pl.DataFrame]:
     """A row for each cause, or for a class that has none; and the points of the learning curves."""
-    run, weak, points, suspects, intruders = case.run, _weak(case.evidence), pl.DataFrame(), {}, {}
+    run, weak, points = case.run, _weak(case.evidence), pl.DataFrame()
+    suspects, intruders, run_intruders = {}, {}, {}
+    is_covered = case.vectors is not None and len(run.classes) <= MOST_CLASSES
     weak_rows = case.evidence.drop_nulls("weakness")
     pairs = [pair for other in ("rival", "source") for pair in weak_rows.select("class", other).drop_nulls().rows()]
     right = case.predictions.select("image_id", right=pl.col("label") == pl.col("predicted"))
@@ -61,13 +63,14 @@ def examine(case: Case) -> tuple[pl.DataFrame, pl.DataFrame]:
         logits = vectors.matrix(case.predictions["logits"])
         logits = logits if run.prior is None else logits - log_prior(run.prior).astype(np.float32)
         labels = validation.positions(case.predictions["label"], run.classes)
-        suspects = mislabelling.count(logits, labels, right["right"].to_numpy(), run.classes, weak)
-        intruders = mislabelling.intruders(logits, labels, run.classes, pairs)
+        run_intruders = mislabelling.intruders(logits, labels, run.classes, pairs)
+        if not is_covered:
+            suspects = mislabelling.count(logits, labels, right["right"].to_numpy(), run.classes, weak)
     if case.sample is not None and case.vectors is not None:
         present, labels = np.unique(case.sample.labels, return_inverse=True)
         among = [case.sample.dataset.classes[position] for position in present]
         head = Discriminant(case.vectors, labels, case.sample.folds(run.seed or 0, holdout=False), len(among))
-        if "logits" not in case.predictions:
+        if is_covered:
             cleared = case.sample.images["image_id"].is_in(right.filter("right")["image_id"].implode()).to_numpy()
             wanted = [name for name in weak if name in among]
             logits = mislabelling.cleaned_logits(head)
@@ -80,7 +83,8 @@ def examine(case: Case) -> tuple[pl.DataFrame, pl.DataFrame]:
         case.shift,
         learning_curves.summarise(points) if len(points) else {},
         suspects,
-        intruders,
+        intruders or run_intruders,
+        run_intruders or intruders,
         has_operating_point=priors.has_operating_point(run),
         is_corrected=run.config.get("correction", {}).get("set_by") == "validation",
         zero_shot=run.model == "zeroshot",
