@@ -25,11 +25,11 @@ class NetworkScorer:
 
     def __call__(self, batches: Iterable[Tensor]) -> Floats:
         """Logits (images, classes) for batches of pixels (n, side, side, 3)."""
-        return self._apply(lambda pixels: self._outputs(pixels)[0], batches)
+        return self._apply(lambda pixels: self._finished(self.model(self.prepare(pixels)), pixels), batches)
 
     def with_vectors(self, batches: Iterable[Tensor]) -> tuple[Floats, Floats]:
         """Also the unit vectors (images, d) that the last layer is given for the unmirrored images."""
-        both = self._apply(lambda pixels: torch.cat(self._outputs(pixels), dim=1), batches)
+        both = self._apply(self._side_by_side, batches)
         return both[:, : len(self.shift)], both[:, len(self.shift) :]
 
     @torch.no_grad()
@@ -48,8 +48,11 @@ class NetworkScorer:
                     raise
                 self.batch_size //= 2
 
-    def _outputs(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
+    def _side_by_side(self, pixels: Tensor) -> Tensor:
         logits, vectors = logits_and_vectors(self.model, self.prepare(pixels))
+        return torch.cat([self._finished(logits, pixels), vectors], dim=1)
+
+    def _finished(self, logits: Tensor, pixels: Tensor) -> Tensor:
         if self.mirror_averaging:
             logits = (logits + self.model(self.prepare(pixels.flip(2)))) / 2
-        return logits + self.shift, vectors
+        return logits + self.shift

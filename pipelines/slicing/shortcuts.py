@@ -34,7 +34,7 @@ PAIRS = pl.Schema(
 
 
 @dataclass(frozen=True)
-class Column:
+class KeyValues:
     """The rows of `_images` that have one of a key's common values, or none, with its `value` and a `code` for that."""
 
     key: str
@@ -111,7 +111,7 @@ def _images(reader: Reader, run: StoredRun) -> pl.DataFrame:
     )
 
 
-def _columns(reader: Reader, dataset: str, images: pl.DataFrame) -> Iterator[Column]:
+def _columns(reader: Reader, dataset: str, images: pl.DataFrame) -> Iterator[KeyValues]:
     """Each key that could predict the label: it varies, and most of its values are common, unlike an id's."""
     if images["class"].n_unique() < 2:
         return
@@ -137,10 +137,10 @@ def _columns(reader: Reader, dataset: str, images: pl.DataFrame) -> Iterator[Col
                 .with_columns(code=pl.col("value").fill_null("").rank("dense") - 1)
             )
             if rows.filter("learns")["code"].n_unique() > 1:
-                yield Column(key, source, rows)
+                yield KeyValues(key, source, rows)
 
 
-def _numbers(reader: Reader, dataset: str, column: Column) -> pl.DataFrame:
+def _numbers(reader: Reader, dataset: str, column: KeyValues) -> pl.DataFrame:
     """`number` and `position` of a column's images, or no rows unless each has a number."""
     query = "SELECT image_id, number FROM image_values WHERE dataset = ? AND key = ? AND number IS NOT NULL"
     rows = column.images.join(reader.sql(query, [dataset, column.key]), on="image_id", maintain_order="left")
@@ -153,7 +153,7 @@ def _is_serial(numbers: pl.Series) -> bool:
     return bool(whole and numbers.is_unique().all() and np.ptp(numbers.to_numpy()) < SERIAL_SPAN * len(numbers))
 
 
-def _judged(columns: list[Column], numbers: dict[str, pl.DataFrame]) -> tuple[pl.DataFrame, pl.DataFrame]:
+def _judged(columns: list[KeyValues], numbers: dict[str, pl.DataFrame]) -> tuple[pl.DataFrame, pl.DataFrame]:
     """The rows of shortcut_keys and shortcut_pairs, for the associated columns that are strong enough to matter."""
     keys, pairs = [], [PAIRS.to_frame()]
     for column in columns:

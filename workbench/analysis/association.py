@@ -7,7 +7,6 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
 
 from workbench.arrays import Floats, Integers, Mask
 from workbench.sampling import thinning
@@ -44,7 +43,7 @@ def _beats_shuffles(
     values: Integers, labels: Integers, strata: Integers, level: float, rng: np.random.Generator
 ) -> bool:
     """Whether G is higher than in each of 1 / level shuffles of the labels within the sorted strata."""
-    margins = _sum_n_log_n(values) + _sum_n_log_n(labels) - special.xlogy(len(labels), len(labels))
+    margins = _sum_n_log_n(values) + _sum_n_log_n(labels) - len(labels) * math.log(len(labels))
     offsets = values.astype(np.int64) * (labels.max() + 1)
     observed, total = 2 * (_sum_n_log_n(offsets + labels) - margins), 0.0
     for done in range(1, math.ceil(1 / level)):
@@ -53,14 +52,24 @@ def _beats_shuffles(
         if shuffled > observed - 1e-6:
             return False
         total += shuffled
-        if done == SHUFFLES_TO_SEE_THAT and special.chdtrc(max(1, total / done), observed) < BEYOND_DOUBT:
+        if done == SHUFFLES_TO_SEE_THAT and _tail_bound(max(1, total / done), observed) < BEYOND_DOUBT:
             break
     return True
 
 
 def _sum_n_log_n(codes: Integers) -> float:
-    counts = np.unique(codes, return_counts=True)[1]
-    return float(counts @ np.log(counts))
+    return float(_n_log_n(np.unique(codes, return_counts=True)[1]).sum())
+
+
+def _n_log_n(counts: Integers) -> Floats:
+    products: Floats = counts * np.log(np.maximum(counts, 1))
+    return products
+
+
+def _tail_bound(freedom: float, observed: float) -> float:
+    """Chernoff's, for χ². `report` comes here, and SciPy's exact tail would take longer to import than it runs."""
+    ratio = max(1, observed / freedom)
+    return math.exp(freedom / 2 * (1 + math.log(ratio) - ratio))
 
 
 def table(values: Integers, labels: Integers, shape: tuple[int, int]) -> Integers:
@@ -98,7 +107,7 @@ def agreement(counts: Integers) -> tuple[Mask, Mask]:
     n, in_class, in_value = counts.sum(), counts.sum(axis=1, keepdims=True), counts.sum(axis=0, keepdims=True)
     cells = counts, in_class - counts, in_value - counts, n - in_class - in_value + counts
     margins = in_class, n - in_class, in_value, n - in_value
-    g = 2 * (sum(special.xlogy(each, each) for each in (*cells, n)) - sum(special.xlogy(m, m) for m in margins))
+    g = 2 * (sum(map(_n_log_n, (*cells, n))) - sum(map(_n_log_n, margins)))
     strongest = np.max(g, axis=1)
     return strongest >= min(TIED, strongest.max() - 1e-6), counts * n > in_class * in_value
 
@@ -131,4 +140,4 @@ def leaning_p_value(agrees: Mask, right: Mask, labels: Integers, units: Integers
     scores = (agrees - a[labels]) * (right - r[labels])
     plain = (sizes**2 / np.maximum(sizes - 1, 1) * a * (1 - a) * r * (1 - r)).sum()
     variance = max(plain, np.square(np.bincount(units, scores)).sum())
-    return float(special.ndtr(-(scores.sum() - 0.5) / variance**0.5)) if variance else 1.0
+    return math.erfc((scores.sum() - 0.5) / math.sqrt(2 * variance)) / 2 if variance else 1.0

@@ -148,4 +148,14 @@ def test_the_report_has_a_table_for_each_data_set(toy, cli):
     for name, dataset, skill in (("low", "toy", 0), ("middle", "other", 1), ("high", "toy", 5)):
         add_random_run(toy, name, dataset, skill)
     lines = [line.split()[-1 if line.startswith("Runs") else 0] for line in cli("report").out.splitlines() if line]
-    assert [word for word in lines if word[0] != "-"] == ["other", "run", "middle", "toy", "run", "high", "low"]
+    assert [word for word in lines if word[0] != "-"] == [
+        "other",
+        "On",
+        "run",
+        "middle",
+        "toy",
+        "On",
+        "run",
+        "high",
+        "low",
+    ]
