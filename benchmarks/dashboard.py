@@ -38,7 +38,7 @@ def fill(ws: Workspace, total: int) -> None:
     with ws.store.write() as transaction:
         [stored] = transaction.column("SELECT count(*) FROM runs")
         heads = transaction.column("SELECT run_id FROM runs WHERE kind = 'head' AND run NOT LIKE '%/copy%' ORDER BY 1")
-        [last] = transaction.column("SELECT max(run_id) FROM runs")
+        [last] = transaction.column("SELECT greatest(max(run_id), 1e6)::INTEGER FROM runs")  # beyond any new run's
         for first in range(stored, total, 50):
             copies = [(last + 1 + i - stored, heads[i % len(heads)]) for i in range(first, min(first + 50, total))]
             for table in schema.tables_with("run_id"):

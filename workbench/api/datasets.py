@@ -1,6 +1,5 @@
 """Taking in images and predictions, and embedding the images."""
 
-import logging
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -116,8 +115,9 @@ class DatasetMethods(Base):
             else:
                 dataset = self.add(source, name=name, limit=limit, **options).name
             main_job.run(self.store, dataset, choice.several(self.store, dataset, names, defaults.MAIN_ENCODERS))
-        if closing := main_job.closing_words(self.store, dataset):
-            log.log(hints.either(logging.DEBUG, logging.INFO), "\n".join(closing.paragraphs))  # the command prints them
+        # The command prints these words itself, below the leaderboard.
+        if hints.either(False, True) and (closing := main_job.closing_words(self.store, dataset)):
+            log.info("\n".join(closing.paragraphs))
         return self.sql(
             "FROM leaderboard WHERE dataset = ? AND NOT stale ORDER BY balanced_accuracy DESC, run", [dataset]
         )

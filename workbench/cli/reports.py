@@ -7,7 +7,7 @@ import polars as pl
 import typer
 
 from workbench import Comparison, Run, Workspace, hints
-from workbench.analysis import next_steps
+from workbench.analysis import next_steps, slices
 from workbench.analysis.report import RunReport
 from workbench.cli import output
 from workbench.cli.commands import command
@@ -75,7 +75,7 @@ def compare(ws: Workspace, found: Comparison, *, html: Path | None, form: Format
     output.show(found.classes.head(CLASSES_SHOWN), title="Classes, by the size of their change")
     if summary := report.slices.summary():
         shown = ("slice", "n", "accuracy_a", "accuracy_b", "difference", "low", "high", "clear")
-        output.show(report.slices.rows("changes").select(shown), title=f"By slice. {summary}")
+        output.show(report.slices.rows("all_changes").head(slices.ROOM).select(shown), title=f"By slice. {summary}")
 
 
 @app.command()
