@@ -9,7 +9,7 @@ import numpy as np
 from benchmarks.measuring import Bench
 from benchmarks.small_sets import bench_workspace
 from workbench import Workspace
-from workbench.analysis import costs, thresholds
+from workbench.analysis.operating_points import costs, thresholds
 from workbench.arrays import Floats, Integers
 from workbench.devices import wherever_it_fits
 from workbench.heads import linear

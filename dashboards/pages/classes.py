@@ -5,7 +5,7 @@ from typing import Any
 import streamlit as st
 
 from workbench import hints
-from workbench.analysis import next_steps
+from workbench.analysis.diagnosis import next_steps
 from workbench.analysis.report import RunReport
 from workbench.dashboards import confusion, figures, gallery, ranking, record, selection, text
 from workbench.display.charts import classes as charts

@@ -10,9 +10,9 @@ import numpy as np
 import polars as pl
 
 from workbench import hints
-from workbench.analysis import abstention, diagnosis, operating_points, prior_scale, priors, trade_offs
-from workbench.analysis.operating_points import ClassGoal, CostGoal
-from workbench.analysis.thresholds import Threshold
+from workbench.analysis import abstention, diagnosis, operating_points, prior_scale, priors
+from workbench.analysis.operating_points import ClassGoal, CostGoal, trade_offs
+from workbench.analysis.operating_points.thresholds import Threshold
 from workbench.arrays import Floats
 from workbench.errors import WorkbenchError
 from workbench.sampling import validation

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from workbench.analysis import next_steps
+from workbench.analysis.diagnosis import next_steps
 from workbench.analysis.report import RunReport
 from workbench.errors import examples
 from workbench.store.queries import Fetch

@@ -7,7 +7,8 @@ import polars as pl
 import typer
 
 from workbench import Comparison, Run, Workspace, hints
-from workbench.analysis import next_steps, slices
+from workbench.analysis import slices
+from workbench.analysis.diagnosis import next_steps
 from workbench.analysis.report import RunReport
 from workbench.cli import output
 from workbench.cli.commands import command

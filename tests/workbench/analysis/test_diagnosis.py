@@ -7,7 +7,8 @@ import polars as pl
 import pytest
 
 from tests.synthetic import add_dataset, add_random_run, add_vectors, blobs
-from workbench.analysis import diagnosis, next_steps
+from workbench.analysis import diagnosis
+from workbench.analysis.diagnosis import next_steps
 
 FIRST = "FROM diagnoses WHERE rank = 1"
 

@@ -3,7 +3,7 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.model_selection import PredefinedSplit, cross_val_predict
 
 from tests.synthetic import blobs
-from workbench.analysis.discriminant import SHRINKAGE, Discriminant
+from workbench.analysis.diagnosis.discriminant import SHRINKAGE, Discriminant
 
 
 def out_of_fold(vectors, labels):

@@ -4,8 +4,8 @@ from types import SimpleNamespace
 import polars as pl
 import pytest
 
-from workbench.analysis import next_steps
-from workbench.analysis.next_steps import Means
+from workbench.analysis.diagnosis import next_steps
+from workbench.analysis.diagnosis.next_steps import Means
 
 
 def step(cause, model, **means):

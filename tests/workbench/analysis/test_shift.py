@@ -3,7 +3,7 @@ import polars as pl
 import pytest
 from scipy.stats import fisher_exact
 
-from workbench.analysis import shift
+from workbench.analysis.diagnosis import shift
 
 
 def counts(test_correct, test_support, validation_correct, validation_support):

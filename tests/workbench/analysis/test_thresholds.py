@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from workbench.analysis import costs, thresholds
+from workbench.analysis.operating_points import costs, thresholds
 
 
 def sample(random, counts, apart=2.0):

@@ -11,7 +11,7 @@ import polars as pl
 
 from workbench import wording
 from workbench.analysis.operating_points import ClassGoal, CostGoal
-from workbench.analysis.thresholds import CONFIDENCE, Threshold
+from workbench.analysis.operating_points.thresholds import CONFIDENCE, Threshold
 from workbench.arrays import Floats, Integers
 from workbench.sampling import validation
 from workbench.store import Store

@@ -6,10 +6,10 @@ from functools import cached_property
 from math import sqrt
 from typing import Any
 
-from workbench.analysis.learning_curves import Curve
-from workbench.analysis.mislabelling import Intruders, SuspectCount
-from workbench.analysis.shift import SMALLEST_DROP, Shift
-from workbench.analysis.weakness import WEAK_PRECISION, WEAK_RECALL
+from workbench.analysis.diagnosis.learning_curves import Curve
+from workbench.analysis.diagnosis.mislabelling import Intruders, SuspectCount
+from workbench.analysis.diagnosis.shift import SMALLEST_DROP, Shift
+from workbench.analysis.diagnosis.weakness import WEAK_PRECISION, WEAK_RECALL
 from workbench.wording import count
 
 Row = Mapping[str, Any]  # of weakness.evidence

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import polars as pl
 
-from workbench.analysis import shift as shifts
-from workbench.analysis.shift import Shift
+from workbench.analysis.diagnosis import shift as shifts
+from workbench.analysis.diagnosis.shift import Shift
 from workbench.store import Reader
 from workbench.store.runs import StoredRun
 

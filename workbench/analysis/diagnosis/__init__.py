@@ -26,7 +26,7 @@ def diagnose(store: Store, name: str) -> bool:
         )
         if stored == {"split": split, "version": VERSION}:
             return False
-        from workbench.analysis import examination  # SciPy takes longer to load than a report to print
+        from workbench.analysis.diagnosis import examination  # SciPy takes longer to load than a report to print
 
         case = examination.gather(reader, run, split)
     rows, curves = examination.examine(case)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from workbench.analysis.discriminant import Discriminant
+from workbench.analysis.diagnosis.discriminant import Discriminant
 from workbench.sampling import thinning
 
 FRACTIONS = (0.5, 0.25)

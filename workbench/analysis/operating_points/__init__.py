@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from workbench import hints
-from workbench.analysis import abstention, priors, thresholds
+from workbench.analysis import abstention, priors
+from workbench.analysis.operating_points import thresholds
 from workbench.arrays import Floats
 from workbench.errors import WorkbenchError, unknown
 from workbench.sampling import validation
@@ -68,7 +69,7 @@ def choose(
     """What to add to the logits, for images in `shares`. Nothing, unless they hold a goal's class and others."""
     labels, logits = validation.positions(held_out.images["label"], run.classes), np.asarray(held_out.logits)
     if isinstance(goal, CostGoal):
-        from workbench.analysis import costs
+        from workbench.analysis.operating_points import costs
 
         prior = np.ones(len(shares)) if run.prior is None else run.prior
         return costs.best_shift(logits, labels, prior, shares, goal.matrix), None

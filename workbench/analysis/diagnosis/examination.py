@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from workbench.analysis import causes, learning_curves, mislabelling, next_steps, priors, weakness
-from workbench.analysis.causes import Cause, RunEvidence
-from workbench.analysis.discriminant import Discriminant
-from workbench.analysis.shift import Shift
+from workbench.analysis import priors
+from workbench.analysis.diagnosis import causes, learning_curves, mislabelling, next_steps, weakness
+from workbench.analysis.diagnosis.causes import Cause, RunEvidence
+from workbench.analysis.diagnosis.discriminant import Discriminant
+from workbench.analysis.diagnosis.shift import Shift
 from workbench.arrays import Floats
 from workbench.sampling import cross_validation, thinning, validation
 from workbench.sampling.remedies import log_prior

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from workbench.analysis.discriminant import Discriminant
+from workbench.analysis.diagnosis.discriminant import Discriminant
 from workbench.arrays import Floats, Integers, Mask
 from workbench.heads import label_noise
 
