@@ -62,7 +62,7 @@ def _sum_n_log_n(codes: Integers) -> float:
 
 
 def _n_log_n(counts: Integers) -> Floats:
-    products: Floats = counts * np.log(np.maximum(counts, 1))
+    products: Floats = np.log(np.maximum(counts, 1.0)) * counts.astype(float)
     return products
 
 
