@@ -15,6 +15,7 @@ from workbench.dashboards import navigation
 from workbench.features import encoders
 from workbench.pipelines.fitting.fit import fit
 from workbench.pipelines.fitting.head_requests import HeadRequest
+from workbench.pipelines.inputs import thumbnails
 from workbench.store import datasets, runs
 
 PAGES = ["overview", "classes", "imbalance", "compare", "prompts", "sql"]
@@ -135,7 +136,8 @@ def test_a_class_that_validation_lacks_is_pointed_out(ws, visit):
     assert "The data set has changed" in visit("imbalance", run=name).words
 
 
-def test_images_that_changed_or_went_are_not_shown(ws, cli, visit, image_folder):
+def test_images_that_changed_or_went_are_not_shown(ws, cli, visit, image_folder, monkeypatch):
+    monkeypatch.setattr(thumbnails, "_kept", {})  # other tests in this process may have shown the same pixels
     folder = image_folder({"train/a": 1, "train/b": 1, "test/a": 3}, root="changing")
     cli("add", folder)
     ids = [f"test/a/{number}.png" for number in range(3)]

@@ -196,6 +196,8 @@ def _install_missing(reader: Reader, folder: Folder, ours: dict[str, bool]) -> s
     schema.install(reader.connection, wanted if outdated else missing)
     if outdated:
         schema.mark_current(reader.connection)
+        if taken:  # what they block keeps its old definition, and is due again once they are gone
+            reader.connection.execute("UPDATE workbench_format SET definitions = 'some are outdated'")
     for d in missing:
         reader.connection.execute("DELETE FROM workbench_parts WHERE table_name = ?", [d.name])
     return schema.tables().keys() - blocked

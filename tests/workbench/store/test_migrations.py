@@ -185,7 +185,7 @@ def test_an_older_record_that_is_put_back_erases_nothing(unopened, migrated_firs
     cli("fit", "digits-100", "--encoder", "resnet18", "--seed", 2, fails="workbench restore")
     cli("restore")
     assert unopened.run("newer").scores == pytest.approx(newer)
-    assert len(unopened.export("newer", unopened.store.root.parent / "exported")) == 4
+    assert len(unopened.export("newer", unopened.store.root.parent / "exported")) == 5
 
 
 def test_its_images_are_checked_once_and_keep_their_runs(old):
